@@ -1,0 +1,74 @@
+# `make help` lists the targets and variables.
+
+PYTHON ?= python3
+VENV ?= .venv
+EXTRAS ?= dev
+RUNS ?= runs
+
+BIN := $(VENV)/bin
+comma := ,
+space := $() $()
+commas = $(subst $(space),$(comma),$(strip $(subst $(comma),$(space),$(1))))
+quote = '$(subst ','\'',$(1))'
+INSTALLED := $(VENV)/installed-$(subst $(comma),-,$(call commas,$(EXTRAS)))
+
+OVERRIDES = $(call quote,runs_dir=$(RUNS)) \
+	$(if $(SCALE),scale=$(SCALE)) \
+	$(if $(SEEDS),seed=$(call commas,$(SEEDS))) \
+	$(if $(PROTOCOL),protocol=$(PROTOCOL)) \
+	$(if $(DATA),$(call quote,data_dir=$(DATA))) \
+	$(if $(LAUNCHER),hydra/launcher=$(LAUNCHER)) \
+	$(ARGS)
+
+# Trains what is missing of experiment $(1), then makes the report named after the target.
+define reproduce
+$(BIN)/cstar-train -m experiment=$(1) $(strip $(OVERRIDES))
+$(if $(findstring dry_run=true,$(ARGS)),,$(BIN)/cstar-report $@ --runs $(call quote,$(RUNS)))
+endef
+
+TARGETS := $(shell sed -n 's/^\([a-z0-9-]*\):.*\#\# .*/\1/p' Makefile)
+.PHONY: $(TARGETS)
+$(filter-out help,$(TARGETS)): | $(INSTALLED)
+.DEFAULT_GOAL := help
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' Makefile
+	@echo
+	@echo "Variables: SCALE=paper|laptop|smoke  SEEDS=0,1,2  PROTOCOL=paper  DATA=folder"
+	@echo "           RUNS=folder  LAUNCHER=joblib|slurm  ARGS='key=value ...'  EXTRAS=dev,cuda"
+
+setup: ## Install the pinned versions into .venv; every other target does so when needed
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
+		-c constraints.txt -e '.[$(call commas,$(EXTRAS))]'
+	touch $@
+
+demo: ## Both nets on scikit-learn's digits, with no download
+	$(call reproduce,demo)
+
+data: ## Download MNIST, Kuzushiji-MNIST and Fashion-MNIST ahead of time
+	$(BIN)/cstar-data $(if $(DATA),--data-dir $(call quote,$(DATA)))
+
+table1: ## Commutative against noncommutative nets, 5 to 40 sub-models
+	$(call reproduce,table1)
+
+table2: ## The same at equal parameter counts, on 5,000 images
+	$(call reproduce,table2)
+
+table3: ## Three data sets in one net
+	$(call reproduce,table3)
+
+test: ## Run the tests
+	$(BIN)/pytest -q -n 2 $(ARGS)
+
+lint: ## Run ruff and mypy
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+pins: ## Move constraints.txt to the newest versions
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --upgrade --no-header \
+		--no-annotate --extra cuda --extra dev pyproject.toml -o constraints.txt
