@@ -1,0 +1,85 @@
+"""Picture files as arrays, looking as they do in a viewer."""
+
+import contextlib
+import io
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageCms, ImageOps
+
+from cstar_experiments.errors import InputError
+
+MAX_PIXELS = 150_000_000
+
+_FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
+_SUFFIXES = {suffix for suffix, name in Image.registered_extensions().items() if name in _FORMATS}
+
+
+def picture_files(folder: Path) -> list[Path]:
+    """The pictures directly in `folder`, by name. Hidden files and other files are passed over."""
+    try:
+        paths = sorted(folder.iterdir(), key=lambda path: path.name)
+    except OSError as error:
+        raise InputError(f"Cannot read the folder {folder}: {error.strerror}.") from error
+    return [
+        path
+        for path in paths
+        if path.suffix.lower() in _SUFFIXES and not path.name.startswith(".") and not path.is_dir()
+    ]
+
+
+def read_picture(path: Path, size: tuple[int, int] | None = None) -> np.ndarray:
+    """The picture as uint8 height × width × 3: upright, in sRGB, and on white if transparent.
+
+    With `size`, as (height, width), it is cropped about its centre to that shape and resized.
+    """
+    picture = _decode(path, size)
+    if size is not None:
+        picture = ImageOps.fit(picture, size[::-1], Image.Resampling.LANCZOS)
+    return np.asarray(picture)
+
+
+def _decode(path: Path, size: tuple[int, int] | None) -> Image.Image:
+    try:
+        # Pillow warns of odd metadata, and of sizes that are within our limit.
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as file:
+            if file.width * file.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            if size is not None:
+                # JPEG decodes much faster at a reduced scale; the margin keeps the resize sharp.
+                file.draft(None, (4 * max(size),) * 2)
+            return as_displayed(ImageOps.exif_transpose(file))
+    except Image.DecompressionBombError as error:
+        limit = f"{MAX_PIXELS // 10**6} million pixels"
+        raise InputError(f"The picture {path} is larger than the limit of {limit}.") from error
+    except Image.UnidentifiedImageError as error:
+        raise InputError(f"The picture {path} is corrupt, or not a picture.") from error
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        cause = getattr(error, "strerror", None) or f"it is corrupt ({str(error).strip()})"
+        raise InputError(f"Cannot read the picture {path}: {cause}.") from error
+
+
+def as_displayed(picture: Image.Image) -> Image.Image:
+    """Any Pillow image as 8-bit sRGB, on white where it is transparent."""
+    profile = picture.info.get("icc_profile")
+    if picture.mode[0] in "IF":
+        # Pillow would clip deep greys at 255 where a viewer scales them.
+        levels = np.nan_to_num(np.asarray(picture)) / (1 if picture.mode == "F" else 65535)
+        picture = Image.fromarray(np.round(255 * levels.clip(0, 1)).astype(np.uint8))
+    alpha = None
+    if picture.has_transparency_data:
+        picture = picture.convert("LA" if picture.mode in ("L", "LA") else "RGBA")
+        alpha = picture.getchannel("A")
+    colours = picture.convert({"L": "L", "LA": "L", "CMYK": "CMYK"}.get(picture.mode, "RGB"))
+    if profile:
+        # Viewers ignore a profile that is damaged or made for another mode.
+        with contextlib.suppress(ImageCms.PyCMSError):
+            srgb = ImageCms.createProfile("sRGB")
+            colours = (
+                ImageCms.profileToProfile(colours, io.BytesIO(profile), srgb, outputMode="RGB")
+                or colours
+            )
+    shown = Image.new("RGB", picture.size, "white")
+    shown.paste(colours.convert("RGB"), mask=alpha)
+    return shown
