@@ -1,0 +1,85 @@
+"""Algebras in which a product of basis elements is ± a basis element, or zero."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from cstar_experiments.algebras.base import Algebra
+from cstar_experiments.algebras.splitting import Splitting
+from cstar_experiments.algebras.wedderburn import decompose
+
+AnyArray = TypeVar("AnyArray", np.ndarray, Array)
+
+
+class SignedTable(Algebra):
+    """e_i e_j = signs[i, j] e_{table[i, j]}, where `table` is a group's. It takes dim² numbers.
+
+    The involution is e* = e⁻¹; `adjoint_signs` replaces its signs where e has no inverse.
+    """
+
+    def __init__(
+        self,
+        basis: Sequence[str],
+        table: np.ndarray,
+        signs: np.ndarray | None = None,
+        adjoint_signs: np.ndarray | None = None,
+    ) -> None:
+        self.dim = len(table)
+        self._names = tuple(basis)
+        self._table = table
+        self._signs = np.ones_like(table, np.int8) if signs is None else signs.astype(np.int8)
+        every = np.arange(self.dim)
+        self._identity_index = int(np.argmax(table[:, 0] == 0))
+        self._inverses = np.argmax(table == self._identity_index, axis=1)
+        own = self._signs[every, self._inverses]
+        self._adjoint_signs = own if adjoint_signs is None else adjoint_signs.astype(np.int8)
+        # e_i e_j has a part along e_k for just one i: the quotient of k by j.
+        self._quotients = table[:, self._inverses]
+        self._quotient_signs = self._signs[self._quotients, every]
+
+    @property
+    def basis(self) -> tuple[str, ...]:
+        return self._names
+
+    @property
+    def fan(self) -> np.ndarray:
+        return np.full(self.dim, np.count_nonzero(self._signs) / self.dim)
+
+    def mul(self, a: ArrayLike, b: ArrayLike) -> Array:
+        return jnp.einsum("...kj,...j->...k", self.left_matrix(a), self._element(b))
+
+    def star(self, a: ArrayLike) -> Array:
+        return _signed(self._adjoint_signs, self._element(a)[..., self._inverses].conj())
+
+    def left_matrix(self, a: ArrayLike) -> Array:
+        return self._left(self._element(a))
+
+    def right_matrix(self, a: ArrayLike) -> Array:
+        quotients = self._table[self._inverses]
+        signs = np.take_along_axis(self._signs, quotients, axis=1)
+        return _signed(signs, self._element(a)[..., quotients])
+
+    def is_nondegenerate(self) -> bool:
+        return bool(self._signs.all())
+
+    def _left(self, a: AnyArray) -> AnyArray:
+        return _signed(self._quotient_signs, a[..., self._quotients])
+
+    def _structure_constants(self) -> np.ndarray:
+        return np.eye(self.dim)[self._table] * self._signs[..., None] + 0.0
+
+    def _unit_coordinates(self) -> np.ndarray:
+        return (np.arange(self.dim) == self._identity_index).astype(float)
+
+    def _splitting(self) -> Splitting:
+        return Splitting(*decompose(self._left, self._unit_coordinates(), self.field == "real"))
+
+
+def _signed(signs: np.ndarray, a: AnyArray) -> AnyArray:
+    if np.all(signs == 1):
+        return a
+    return a * signs.astype(a.dtype).reshape((1,) * (a.ndim - signs.ndim) + signs.shape)

@@ -1,0 +1,74 @@
+"""Two exact ways to apply weights in an algebra, shared by the dense and convolution layers.
+
+Both reduce the work to `linear`, the layer's own map on scalars, which takes inputs
+(batch, *space, in) and a kernel (*window, in, out).
+"""
+
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Inexact
+
+from cstar_experiments.algebras import Algebra, AlgebraError, BlockDiagonal
+
+Linear = Callable[[Array, Array], Array]
+METHODS = ("auto", "literal", "fourier")
+
+
+def literal(
+    left: Inexact[Array, "... i o k j"], x: Inexact[Array, "b ... i j"], linear: Linear
+) -> Inexact[Array, "b ... o k"]:
+    """The definition: each weight is replaced by its matrix of left multiplication."""
+    *window, inputs, outputs, dim, _ = left.shape
+    kernel = jnp.moveaxis(left, -1, -3).reshape(*window, inputs * dim, outputs * dim)
+    y = linear(x.reshape(*x.shape[:-2], inputs * dim), kernel)
+    return y.reshape(*y.shape[:-1], outputs, dim)
+
+
+def fourier(
+    algebra: Algebra,
+    kernel: Inexact[Array, "dim ... i o"],
+    x: Inexact[Array, "b ... i dim"],
+    linear: Linear,
+) -> Inexact[Array, "b ... o dim"]:
+    """One small product for each block of the algebra's splitting."""
+
+    def block(w: Array, x: Array) -> Array:
+        # y[r, c] = Σ_k w[r, k] x[k, c]: k joins the inputs, r the outputs and c the batch.
+        size, _, *window, inputs, outputs = w.shape
+        w = jnp.moveaxis(w, (1, 0), (-4, -2)).reshape(*window, size * inputs, size * outputs)
+        _, _, batch, *space, _ = x.shape
+        y = linear(jnp.moveaxis(x, 0, -2).reshape(size * batch, *space, size * inputs), w)
+        return jnp.moveaxis(y.reshape(size, batch, *y.shape[1:-1], size, outputs), -2, 0)
+
+    y = algebra.splitting.multiply(kernel, jnp.moveaxis(x, -1, 0), jax.vmap(block))
+    return jnp.moveaxis(y, 0, -1)
+
+
+def choose_method(
+    algebra: Algebra, method: str, kernel_shape: tuple[int, ...], positions: int
+) -> str:
+    """`literal` or `fourier`, for a kernel (*window, in, out) applied at so many positions."""
+    if method not in METHODS:
+        raise AlgebraError(
+            f"Layers over an algebra have no method '{method}'. Choose from {', '.join(METHODS)}."
+        )
+    if isinstance(algebra, BlockDiagonal):
+        return "fourier"  # Matrices are their own splitting, and its product is their definition.
+    if method != "auto":
+        return method
+    if not algebra.splits:
+        return "literal"
+    weights = math.prod(kernel_shape)
+    elements = weights + positions * sum(kernel_shape[-2:])
+    split = algebra.splitting
+    by_table = algebra.dim**2 * weights * (positions + _MOVE)
+    by_blocks = split.products * weights * positions
+    by_blocks += elements * (split.transform_cost + _MOVE * algebra.dim)
+    return "fourier" if by_blocks < by_table else "literal"
+
+
+#: Rearranging one number in memory costs about as much as so many multiply-adds.
+_MOVE = 64
