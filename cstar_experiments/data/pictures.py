@@ -34,10 +34,13 @@ def read_picture(path: Path, size: tuple[int, int] | None = None) -> np.ndarray:
 
     With `size`, as (height, width), it is cropped about its centre to that shape and resized.
     """
-    picture = _decode(path, size)
-    if size is not None:
-        picture = ImageOps.fit(picture, size[::-1], Image.Resampling.LANCZOS)
-    return np.asarray(picture)
+    picture = np.asarray(_decode(path, size))
+    return picture if size is None else fit_picture(picture, size)
+
+
+def fit_picture(picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Crops a picture about its centre to the shape of `size`, (height, width), and resizes it."""
+    return np.asarray(ImageOps.fit(Image.fromarray(picture), size[::-1], Image.Resampling.LANCZOS))
 
 
 def _decode(path: Path, size: tuple[int, int] | None) -> Image.Image:
@@ -49,7 +52,7 @@ def _decode(path: Path, size: tuple[int, int] | None) -> Image.Image:
             if size is not None:
                 # JPEG decodes much faster at a reduced scale; the margin keeps the resize sharp.
                 file.draft(None, (4 * max(size),) * 2)
-            return as_displayed(ImageOps.exif_transpose(file))
+            return _as_displayed(ImageOps.exif_transpose(file))
     except Image.DecompressionBombError as error:
         limit = f"{MAX_PIXELS // 10**6} million pixels"
         raise InputError(f"The picture {path} is larger than the limit of {limit}.") from error
@@ -60,7 +63,7 @@ def _decode(path: Path, size: tuple[int, int] | None) -> Image.Image:
         raise InputError(f"Cannot read the picture {path}: {cause}.") from error
 
 
-def as_displayed(picture: Image.Image) -> Image.Image:
+def _as_displayed(picture: Image.Image) -> Image.Image:
     """Any Pillow image as 8-bit sRGB, on white where it is transparent."""
     profile = picture.info.get("icc_profile")
     if picture.mode[0] in "IF":
