@@ -2,7 +2,7 @@
 
 All take the same weights, for g independent blocks of s sub-models. Axis letters: g block,
 j the sample's sub-model, b sample, k and m rows of an output and an input, c column, i and o
-input and output units. A kernel holds W[k, m] at `[g, m, i, k, o]` and a bias b[k, c] at
+input and output units. A kernel holds W[k, m] at `[g, k, o, m, i]` and a bias b[k, c] at
 `[g, c, k, o]`, so that both reshape into ordinary matrices without a transpose.
 """
 
@@ -10,13 +10,16 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from jax.lax import optimization_barrier
 from jaxtyping import Array, Float
 
 Activation = Callable[[Array], Array]
 
+FEW_SAMPLES = 64
+
 
 class Layer(NamedTuple):
-    kernel: Float[Array, "g m i k o"]
+    kernel: Float[Array, "g k o m i"]
     bias: Float[Array, "g c k o"]
 
 
@@ -45,7 +48,7 @@ def literal(layers: Sequence[Layer], x: Float[Array, "g j b i"], activation: Act
     for depth, (kernel, bias) in enumerate(layers):
         if depth:
             z = jnp.where(eye[None, None, None, :, :, None], activation(z), z)
-        z = jnp.einsum("gjbcmi,gmiko->gjbcko", z, kernel) + bias[:, None, None]
+        z = jnp.einsum("gjbcmi,gkomi->gjbcko", z, kernel) + bias[:, None, None]
     cross = (eye[:, :, None] ^ eye[:, None, :])[None, :, None, :, :, None]
     return Outputs(jnp.where(entry, z, 0).sum((3, 4)), jnp.where(cross, z**2, 0).sum((3, 4)))
 
@@ -58,35 +61,35 @@ def column(
     With `thin`, the last hidden layer is computed in row j only. Its other rows are linear, so
     they reach the output through the product of the last two kernels.
     """
-    size = x.shape[1]
+    g, size = x.shape[:2]
     if size == 1:
         return _separate(layers, x, activation)
     own = jnp.eye(size, dtype=bool)[None, :, None, :, None]
     first, *rest = layers
-    z = _with_zero_sample(jnp.einsum("gjbi,gjiko->gjbko", x, first.kernel)) + first.bias[:, :, None]
+    z = _with_zero_sample(_from_own_row(first.kernel, x)) + first.bias[:, :, None]
     for kernel, bias in rest[:-2] if thin else rest:
-        z = jnp.where(own, activation(z), z)
-        z = jnp.einsum("gjbmi,gmiko->gjbko", z, kernel) + bias[:, :, None]
+        z = _apply(kernel, jnp.where(own, activation(z), z)) + bias[:, :, None]
     if thin:
         hidden, last = rest[-2:]
         a = jnp.where(own, activation(z), z)
-        row = jnp.einsum("gjbmi,gmijo->gjbo", a, hidden.kernel) + _own(hidden.bias)[:, :, None]
-        product = jnp.einsum("gmilh,glhko->gmiko", hidden.kernel, last.kernel)
-        offset = jnp.einsum("gjlh,glhko->gjko", hidden.bias, last.kernel) + last.bias
-        z = jnp.einsum("gjbmi,gmiko->gjbko", a, product) + offset[:, :, None]
-        z += jnp.einsum("gjbi,gjiko->gjbko", activation(row) - row, last.kernel)
+        rows = hidden.kernel.reshape(g * size, hidden.kernel.shape[2], -1)
+        row = _dot(rows, a.reshape(g * size, a.shape[2], -1)).reshape(*a.shape[:3], -1)
+        row += _own(hidden.bias)[:, :, None]
+        offset = _apply(last.kernel, hidden.bias) + last.bias
+        z = _apply(_compose(last.kernel, hidden.kernel), a) + offset[:, :, None]
+        z += _from_own_row(last.kernel, activation(row) - row)
     return read_columns(z)
 
 
-def folded(layers: Sequence[Layer], x: Float[Array, "g j b i"], activation: Activation) -> Outputs:
-    """Runs each sub-model as a small net with skip connections; see `fold`."""
-    if x.shape[1] == 1:
-        return _separate(layers, x, activation)
-    y = run_folded(fold(layers), _with_zero_sample(x), activation)
+def folded(
+    skips: Sequence[SkipLayer], x: Float[Array, "g j b i"], activation: Activation
+) -> Outputs:
+    """Runs each sub-model as a small net with skip connections, given their weights by `fold`."""
+    y = run_folded(skips, _with_zero_sample(x), activation)
     return read_columns(y.reshape(*y.shape[:-1], x.shape[1], -1))
 
 
-def fold(layers: Sequence[Layer]) -> list[SkipLayer]:
+def fold(layers: Sequence[Layer], diagonal_only: bool = False) -> list[SkipLayer]:
     """The weights of each sub-model as a net of its own.
 
     Off the diagonal the net is linear. With φ₀ = x, φ_l = σ(z_l[j]) − z_l[j],
@@ -94,25 +97,25 @@ def fold(layers: Sequence[Layer]) -> list[SkipLayer]:
 
         z_l[k] = Σ_{m<l} P_{l,m}[k, j] φ_m + c_l[k, j]
 
-    Hidden layers keep k = j. The last keeps every k, as units (k, o).
+    Hidden layers keep k = j. The last keeps every k, as units (k, o), unless `diagonal_only`.
     """
     skips = []
     offset = layers[0].bias
     for depth, (kernel, bias) in enumerate(layers):
         if depth:
-            offset = jnp.einsum("gjmi,gmiko->gjko", offset, kernel) + bias
-        is_last = depth == len(layers) - 1
+            offset = _apply(kernel, offset) + bias
+        every = depth == len(layers) - 1 and not diagonal_only
         # Products grow from the output side, where they are thinnest.
         product, kernels = kernel, []
         for earlier in reversed(layers[:depth]):
-            kernels.append(_rows(product, is_last))
-            if earlier is layers[0] and not is_last:
-                kernels.append(jnp.einsum("gjilh,glhjo->gjio", earlier.kernel, product))
+            kernels.append(_rows(product, every))
+            if earlier is layers[0] and not every:
+                kernels.append(jnp.einsum("glhji,gjolh->gjio", earlier.kernel, product))
                 break
-            product = jnp.einsum("gmilh,glhko->gmiko", earlier.kernel, product)
+            product = _compose(product, earlier.kernel)
         else:
-            kernels.append(_rows(product, is_last))
-        own = offset.reshape(*offset.shape[:2], -1) if is_last else _own(offset)
+            kernels.append(_rows(product, every))
+        own = offset.reshape(*offset.shape[:2], -1) if every else _own(offset)
         skips.append(SkipLayer(kernels[::-1], own))
     return skips
 
@@ -146,7 +149,7 @@ def _separate(layers: Sequence[Layer], x: Array, activation: Activation) -> Outp
     """Blocks of one are plain MLPs, with nothing off the diagonal."""
     z = x[:, 0]
     for depth, (kernel, bias) in enumerate(layers):
-        z = (activation(z) if depth else z) @ kernel[:, 0, :, 0] + bias[:, 0]
+        z = _dot(_matrix(kernel), activation(z) if depth else z) + bias[:, 0]
     return Outputs(z[:, None], jnp.zeros_like(z[:, None]))
 
 
@@ -159,4 +162,41 @@ def _own(bias: Array) -> Array:
 
 
 def _rows(kernel: Array, every: bool) -> Array:
-    return kernel.reshape(*kernel.shape[:3], -1) if every else jnp.einsum("gjijo->gjio", kernel)
+    """W[k, j] for each j, as input × output matrices: every k, or k = j alone."""
+    if every:
+        return jnp.einsum("gkoji->gjiko", kernel).reshape(len(kernel), *kernel.shape[3:], -1)
+    return jnp.einsum("gjoji->gjio", kernel)
+
+
+# The products below are on three-axis arrays: given more axes, XLA transposes the kernels,
+# forward and backward, and that costs more than the products do.
+
+
+def _matrix(kernel: Float[Array, "g k o m i"]) -> Float[Array, "g ko mi"]:
+    g, k, o = kernel.shape[:3]
+    return kernel.reshape(g, k * o, -1)
+
+
+def _compose(left: Array, right: Array) -> Array:
+    return (_matrix(left) @ _matrix(right)).reshape(*left.shape[:3], *right.shape[3:])
+
+
+def _apply(kernel: Array, z: Float[Array, "g *samples m i"]) -> Float[Array, "g *samples k o"]:
+    matrix = _matrix(kernel)
+    y = _dot(matrix, z.reshape(len(z), -1, matrix.shape[2]))
+    return y.reshape(*z.shape[:-2], *kernel.shape[1:3])
+
+
+def _from_own_row(kernel: Array, x: Float[Array, "g j b i"]) -> Float[Array, "g j b k o"]:
+    """W[:, j] x, for samples that are zero outside row j."""
+    g, size, batch, inputs = x.shape
+    columns = jnp.einsum("gkoji->gjkoi", kernel).reshape(g * size, -1, inputs)
+    return _dot(columns, x.reshape(g * size, batch, inputs)).reshape(g, size, batch, size, -1)
+
+
+def _dot(matrix: Float[Array, "g o i"], x: Float[Array, "g b i"]) -> Float[Array, "g b o"]:
+    if x.shape[1] > FEW_SAMPLES:
+        return jnp.einsum("gbi,goi->gbo", x, matrix)
+    # On a CPU the right operand is repacked first, so it should be the smaller one. The barrier
+    # keeps XLA from swapping them back.
+    return optimization_barrier(matrix @ x.mT).mT

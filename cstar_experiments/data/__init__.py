@@ -1,0 +1,1 @@
+"""Files to arrays, and the checks on them."""

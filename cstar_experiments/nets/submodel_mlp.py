@@ -1,0 +1,214 @@
+"""The C*-algebra MLP over matrices, whose diagonal entries are its sub-models."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import linen as nn
+from jaxtyping import Array, Float
+
+from cstar_experiments.algebras import Algebra, AlgebraError, BlockDiagonal
+from cstar_experiments.nets import submodel_costs as costs
+from cstar_experiments.nets import submodel_methods as methods
+from cstar_experiments.nets.submodel_methods import Activation, Layer, Outputs, SkipLayer
+
+METHODS = ("auto", "literal", "column", "folded")
+
+
+class Prepared(NamedTuple):
+    """The weights of all blocks of one size, in the form that their method reads."""
+
+    layers: list[Layer] | None
+    skips: list[SkipLayer] | None
+
+
+class SubmodelMLP(nn.Module):
+    """An MLP whose weights are block-diagonal matrices, with the activation on the diagonal.
+
+        z_l = W_l σ(z_{l−1}) + b_l
+
+    A sample for sub-model j is zero but for entry (j, j), and the output's entry (j, j) is the
+    prediction. Every `method` computes the same function of the same parameters.
+
+    Attributes:
+        algebra: `Diagonal`, `BlockDiagonal` or `Matrices`.
+        units: The widths, from the input to the output.
+        method: `literal`, `column`, `folded`, or `auto` for the one with the fewest operations.
+        initialisation: `standard` preserves variance. `calibrated` is 4 / (inputs · size²).
+
+    >>> from cstar_experiments.algebras import Matrices
+    >>> net = SubmodelMLP(Matrices(3), units=(5, 8, 2))
+    >>> x = jnp.ones((3, 4, 5))  # sub-model, sample, feature
+    >>> net.apply(net.init(jax.random.key(0), x), x).diagonal.shape
+    (3, 4, 2)
+    """
+
+    algebra: Algebra
+    units: Sequence[int]
+    method: str = "auto"
+    initialisation: str = "standard"
+    activation: Activation = nn.leaky_relu
+    param_dtype: Any = jnp.float32
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.algebra, BlockDiagonal) or getattr(self.algebra, "complex", False):
+            raise AlgebraError(
+                "Sub-models need real diagonal, block_diagonal or matrix weights. In an algebra "
+                "such as the circulant matrices, every diagonal entry is the same function, so "
+                "all sub-models would be one net trained on the pooled data."
+            )
+        if self.method not in METHODS:
+            raise AlgebraError(
+                f"Sub-models have no method '{self.method}'. Valid choices: {', '.join(METHODS)}."
+            )
+        if self.initialisation not in ("standard", "calibrated"):
+            raise AlgebraError("initialisation must be standard or calibrated.")
+        super().__post_init__()
+
+    def __call__(self, x: Float[Array, "submodels batch inputs"]) -> Outputs:
+        if x.shape[::2] != (sum(self._blocks()), self.units[0]) or x.ndim != 3:
+            expected = f"{sum(self._blocks())} sub-models × batch × {self.units[0]} inputs"
+            raise AlgebraError(f"The input must be {expected}; got shape {x.shape}.")
+        return self.run(self.prepare(x.shape[1]), x)
+
+    @nn.compact
+    def layers(self) -> list[list[Layer]]:
+        """The weights, for each size of block in the order of `members`."""
+        return [
+            [self._layer(*members.shape, depth) for depth in range(len(self.units) - 1)]
+            for members in self.members()
+        ]
+
+    def prepare(self, batch: int, diagonal_only: bool = False) -> list[Prepared]:
+        """The part of the work that is done once for `batch` samples per sub-model.
+
+        `run` then takes those samples in chunks of any size; `predict` does, if `diagonal_only`.
+        """
+        return [
+            Prepared(None, methods.fold(layers, diagonal_only))
+            if self._method(members.shape[1], batch, diagonal_only) == "folded"
+            else Prepared(layers, None)
+            for members, layers in zip(self.members(), self.layers(), strict=True)
+        ]
+
+    @nn.nowrap
+    def run(self, prepared: Sequence[Prepared], x: Float[Array, "submodels batch i"]) -> Outputs:
+        pairs = zip(prepared, self._split(x), strict=True)
+        parts = [self._run(weights, part) for weights, part in pairs]
+        return Outputs(*(self._join(arrays) for arrays in zip(*parts, strict=True)))
+
+    @nn.nowrap
+    def predict(
+        self, prepared: Sequence[Prepared], x: Float[Array, "submodels batch i"]
+    ) -> Float[Array, "submodels batch o"]:
+        return self._join(
+            [
+                self._run(weights, part).diagonal
+                if weights.skips is None
+                else methods.run_folded(weights.skips, part, self.activation)
+                for weights, part in zip(prepared, self._split(x), strict=True)
+            ]
+        )
+
+    @nn.nowrap
+    def members(self) -> list[np.ndarray]:
+        """For each size of block, its sub-models' numbers, one block per row."""
+        blocks = np.array(self._blocks())
+        starts = np.cumsum(blocks) - blocks
+        return [starts[blocks == size, None] + np.arange(size) for size in np.unique(blocks)]
+
+    @nn.nowrap
+    def flops(self, batch: int) -> int:
+        """The operations in one forward and backward pass of `batch` samples per sub-model."""
+        return sum(
+            6 * getattr(costs, self._method(size, batch, False))(size, batch, self.units)
+            for size in self._blocks()
+        )
+
+    @nn.nowrap
+    def activation_bytes(self, batch: int) -> int:
+        """Roughly, what that pass holds besides the weights and their gradients."""
+        inputs, hidden = self.units[0], 3 * sum(self.units[1:])
+        total = 0
+        for size in self._blocks():
+            method = self._method(size, batch, False)
+            if method == "literal":
+                total += batch * size**3 * (2 * inputs + hidden)
+            elif method == "column":
+                total += batch * size * (inputs + size * hidden)
+            else:
+                total += batch * size * (inputs + hidden + 3 * size * self.units[-1])
+                total += (size * len(self.units) * max(self.units[1:])) ** 2
+        return 4 * total
+
+    @nn.nowrap
+    def _blocks(self) -> tuple[int, ...]:
+        assert isinstance(self.algebra, BlockDiagonal)
+        return self.algebra.blocks
+
+    @nn.nowrap
+    def _layer(self, count: int, size: int, depth: int) -> Layer:
+        inputs, outputs = list(pairwise(self.units))[depth]
+        if self.initialisation == "calibrated":
+            variance = 4 / (inputs * sum(self._blocks()) ** 2)
+        else:
+            # Only one row of the input is non-zero, so the first layer sums over fewer terms.
+            variance = 1 / (inputs * (size if depth else 1))
+
+        def uniform(key: Array, shape: tuple[int, ...]) -> Array:
+            bound = (3 * variance) ** 0.5
+            return jax.random.uniform(key, shape, self.param_dtype, -bound, bound)
+
+        name = f"size{size}_layer{depth}"
+        if depth:
+            kernel = self.param(f"{name}_kernel", uniform, (count, size, outputs, size, inputs))
+        else:
+            # Stored by column, the way that the fast methods read the first layer.
+            stored = self.param(f"{name}_kernel", uniform, (count, size, size, outputs, inputs))
+            kernel = jnp.einsum("gmkoi->gkomi", stored)
+        shape = (count, size, size, outputs)
+        return Layer(kernel, self.param(f"{name}_bias", nn.zeros, shape, self.param_dtype))
+
+    @nn.nowrap
+    def _method(self, size: int, batch: int, diagonal_only: bool) -> str:
+        if self.method != "auto":
+            return self.method
+        folded = costs.folded(size, batch, self.units, diagonal_only)
+        return "folded" if folded < costs.column(size, batch, self.units) else "column"
+
+    @nn.nowrap
+    def _run(self, weights: Prepared, x: Float[Array, "g j batch i"]) -> Outputs:
+        if weights.layers is None:
+            return methods.folded(weights.skips or [], x, self.activation)
+        if self.method == "literal":
+            return methods.literal(weights.layers, x, self.activation)
+        thin = costs.thin_saving(x.shape[1], x.shape[2], self.units) > 0
+        return methods.column(weights.layers, x, self.activation, thin)
+
+    @nn.nowrap
+    def _split(self, x: Array) -> list[Array]:
+        groups = self.members()
+        if len(groups) == 1:
+            return [x.reshape(*groups[0].shape, *x.shape[1:])]
+        return [x[members] for members in groups]
+
+    @nn.nowrap
+    def _join(self, parts: Sequence[Array]) -> Array:
+        joined = jnp.concatenate([part.reshape(-1, *part.shape[2:]) for part in parts])
+        if len(parts) == 1:
+            return joined
+        return joined[np.argsort(np.concatenate([m.ravel() for m in self.members()]))]
+
+
+def submodel_loss(
+    errors: Float[Array, "submodels batch outputs"], outputs: Outputs, penalty: float = 0.5
+) -> Float[Array, ""]:
+    """The paper's loss, given the element-wise `errors` of the predictions.
+
+    Each sub-model's error plus `penalty` times the squares off the diagonal in its row and column,
+    averaged over samples and outputs, then summed over sub-models.
+    """
+    return (errors + penalty * outputs.off_diagonal).mean((1, 2)).sum()

@@ -1,0 +1,1 @@
+"""Tables and figures from run records. Nothing here imports JAX."""

@@ -1,0 +1,64 @@
+"""The typed form of the config keys. The entry point checks values against these annotations."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+Count = Annotated[int, Field(ge=1)]
+Natural = Annotated[int, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Depth = Annotated[int, Field(ge=1, le=100)]
+Init = Literal["standard", "calibrated"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What decides a run's result. A task's subclass has one field per config key that it uses.
+
+    Every field but those of type `Path` goes into the run's record and its hash.
+    """
+
+    seed: Annotated[int, Field(ge=0, lt=2**31)]
+    lr: Positive
+    steps: Annotated[int, Field(ge=1, lt=2**31)] | None
+    precision: Literal["highest", "default", "bfloat16"]
+    curve_points: Count
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset:
+    name: str
+    path: Path | None = None
+
+    def location(self, data_dir: Path) -> Path:
+        return self.path or data_dir / self.name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    name: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wandb:
+    mode: Literal["offline", "online", "disabled"]
+    project: str
+    entity: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How a run is carried out. None of these changes its result."""
+
+    data_dir: Path | None
+    runs_dir: Path
+    force: bool
+    dry_run: bool
+    keep_weights: bool
+    checkpoint_seconds: NonNegative
+    devices: Count
+    objective: str | None
+    wandb: Wandb

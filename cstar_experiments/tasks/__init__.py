@@ -1,0 +1,1 @@
+"""One module per kind of experiment: its settings, batches, loss and metrics."""

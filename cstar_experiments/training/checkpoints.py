@@ -1,0 +1,102 @@
+"""Saving an unfinished run with Orbax, and picking it up again."""
+
+import shutil
+import zlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from cstar_experiments.errors import RunError
+from cstar_experiments.training.stepper import State
+
+FORMAT = 1
+CHECKPOINTS = "checkpoints"
+
+
+class Progress(NamedTuple):
+    state: State
+    history: list[dict[str, Any]]
+    seconds: float
+
+
+def save(folder: Path, progress: Progress) -> None:
+    """Orbax renames a checkpoint into place; only then are the older ones removed."""
+    import orbax.checkpoint as ocp
+
+    path = folder.absolute() / CHECKPOINTS / str(int(progress.state.step))
+    if path.exists():
+        return
+    metadata = {
+        "format": FORMAT,
+        "checksum": _checksum(progress.state),
+        "history": progress.history,
+        "seconds": progress.seconds,
+    }
+    try:
+        with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
+            checkpointer.save(path, _tree(progress.state), custom_metadata=metadata)
+    except Exception as error:  # TensorStore reports a full disk as a ValueError.
+        for partial in path.parent.glob(f"{path.name}.*"):
+            shutil.rmtree(partial, ignore_errors=True)
+        raise RunError(
+            f"Cannot write a checkpoint in {path.parent}; is the disk full? ({_cause(error)}) "
+            "Repeat the command to continue from the last one."
+        ) from error
+    for other in set(path.parent.iterdir()) - {path}:
+        shutil.rmtree(other)
+
+
+def restore(folder: Path, layout: State) -> Progress | None:
+    """The newest checkpoint, placed as `layout` says, or None if there is none."""
+    saved = [path for path in (folder.absolute() / CHECKPOINTS).glob("*") if path.name.isdigit()]
+    if not saved:
+        return None
+    import orbax.checkpoint as ocp
+
+    path = max(saved, key=lambda path: int(path.name))
+    try:
+        with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
+            metadata: Any = checkpointer.metadata(path).custom_metadata
+            if metadata["format"] != FORMAT:
+                raise RunError(
+                    f"The checkpoint {path} has format {metadata['format']}; this release reads "
+                    f"{FORMAT}. Upgrade, or pass force=true to start this run over."
+                )
+            tree = checkpointer.restore(path, args=ocp.args.StandardRestore(_tree(layout)))
+        optimiser = type(layout.optimiser)(**tree["optimiser"])
+        state = State(**tree | {"optimiser": optimiser})
+        if _checksum(state) != metadata["checksum"]:
+            raise ValueError("its checksum does not match")
+        return Progress(state, metadata["history"], metadata["seconds"])
+    except RunError:
+        raise
+    except Exception as error:  # Orbax raises many kinds, and wraps some in a bare Exception.
+        raise RunError(
+            f"The checkpoint {path} is damaged ({_cause(error)}). "
+            "Delete that folder to start this run over."
+        ) from error
+
+
+def discard(folder: Path) -> None:
+    """Renames first, so that a kill halfway leaves nothing that looks like a checkpoint."""
+    trash = folder / f".{CHECKPOINTS}.discarded"
+    shutil.rmtree(trash, ignore_errors=True)
+    if (folder / CHECKPOINTS).exists():
+        shutil.rmtree((folder / CHECKPOINTS).rename(trash))
+
+
+def _tree(state: State) -> dict[str, Any]:
+    return state._asdict() | {"optimiser": state.optimiser._asdict()}
+
+
+def _checksum(state: State) -> int:
+    total = 0
+    for leaf in jax.tree.leaves(state):
+        total = zlib.crc32(np.ascontiguousarray(leaf).data, total)
+    return total
+
+
+def _cause(error: Exception) -> str:
+    return (str(error).splitlines() or [type(error).__name__])[0][:200]

@@ -1,0 +1,79 @@
+"""The one training loop."""
+
+import math
+import sys
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from cstar_experiments.errors import RunError
+from cstar_experiments.training import checkpoints
+from cstar_experiments.training.checkpoints import Progress
+from cstar_experiments.training.outputs import save_history, save_picture
+from cstar_experiments.training.signals import HeldSignals
+from cstar_experiments.training.stepper import CAPACITY, Stepper
+
+#: A compiled call cannot be interrupted, so each is sized to last about this long.
+CALL_SECONDS = 1.0
+
+
+def train(
+    stepper: Stepper,
+    folder: Path,
+    checkpoint_seconds: float,
+    log: Callable[[Mapping[str, Any]], None],
+) -> Progress:
+    """Trains to the end, from the checkpoint in `folder` if there is one.
+
+    `log` gets every point of the curve once, those before the checkpoint too.
+    """
+    task = stepper.task
+    resumed = checkpoints.restore(folder, stepper.layout)
+    state, history, earlier = resumed or Progress(stepper.start(), [], 0.0)
+    step, pace = int(state.step), 1
+    if resumed:
+        print(f"Resuming at step {step} of {task.steps}.", file=sys.stderr)
+    save_history(folder, history)
+    for point in history:
+        log(point)
+
+    began = saved = time.monotonic()
+    signals = HeldSignals()
+    bar = tqdm(total=task.steps, initial=step, unit="step", leave=False, mininterval=1)
+    with signals.holding(), bar:
+        while step < task.steps:
+            mark = _next_mark(step, task.steps, task.settings.curve_points)
+            count, called = min(pace, mark - step), time.monotonic()
+            state = stepper.advance(state, count)
+            step, loss = int(state.step), float(state.loss)
+            if not math.isfinite(loss):
+                raise RunError(f"The loss became {loss} at step {step}. Try a lower lr.")
+            per_step = (time.monotonic() - called) / count
+            pace = int(np.clip(CALL_SECONDS / max(per_step, 1e-9), 1, CAPACITY))
+            if step == mark:
+                history.append({"step": step, "loss": loss})
+                for name, value in task.curve_point(state.params, stepper.data).items():
+                    history[-1][name] = (
+                        save_picture(folder, f"{name}-{step}", np.asarray(value))
+                        if np.ndim(value)
+                        else float(value)
+                    )
+                save_history(folder, history)
+                log(history[-1])
+            bar.set_postfix(loss=loss, refresh=False)
+            bar.update(count)
+            if signals.pending or time.monotonic() - saved >= checkpoint_seconds:
+                seconds = earlier + time.monotonic() - began
+                checkpoints.save(folder, Progress(state, history, seconds))
+                saved = time.monotonic()
+                signals.deliver()
+    return Progress(state, history, earlier + time.monotonic() - began)
+
+
+def _next_mark(step: int, steps: int, points: int) -> int:
+    """The first of the steps ⌈i · steps / points⌉ that lies after `step`."""
+    return -(-(step * points // steps + 1) * steps // points)

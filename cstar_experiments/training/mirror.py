@@ -1,0 +1,95 @@
+"""A run's copy in W&B. The record is the truth, so nothing that fails here stops a run."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from cstar_experiments.settings import Wandb
+from cstar_experiments.training.records import flatten
+
+PATIENCE_SECONDS = 15
+
+
+class Mirror:
+    """One W&B run per cell, grouped by experiment, with a cell's seeds under one job type."""
+
+    def __init__(self, target: Wandb, folder: Path, config: Mapping[str, Any]) -> None:
+        self._target, self._folder, self._config = target, folder, config
+        self._run: Any = None
+        self._logged = -1
+
+    def open(self, name: str, cell: str, run_id: str) -> None:
+        if self._target.mode == "disabled":
+            return
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+        import wandb
+
+        # Offline, W&B cannot resume. The loop logs the whole curve again, into a fresh copy.
+        shutil.rmtree(self._folder / "wandb", ignore_errors=True)
+        modes: list[Any] = ["online", "offline"] if self._target.mode == "online" else ["offline"]
+        for mode in modes:
+            with _warning("W&B is not available" + "; logging offline" * (mode == "online")):
+                self._run = wandb.init(
+                    project=self._target.project,
+                    entity=self._target.entity,
+                    dir=self._folder,
+                    id=run_id,
+                    name=name,
+                    group=self._config["experiment"],
+                    job_type=cell,
+                    config=flatten(self._config),
+                    mode=mode,
+                    resume="allow" if mode == "online" else None,
+                    reinit="create_new",
+                    settings=wandb.Settings(
+                        silent=True,
+                        console="off",
+                        init_timeout=PATIENCE_SECONDS,
+                        login_timeout=PATIENCE_SECONDS,
+                        finish_timeout=4 * PATIENCE_SECONDS,
+                        x_disable_stats=mode == "offline",
+                        x_disable_meta=mode == "offline",
+                        x_save_requirements=False,
+                        disable_git=True,
+                    ),
+                )
+                # Online, a resumed run already holds the points before this one.
+                self._logged = self._run.starting_step - 1 if self._run.resumed else -1
+                return
+
+    def log(self, point: Mapping[str, Any]) -> None:
+        if self._run is not None and point["step"] > self._logged:
+            with _warning("W&B lost a point"):
+                self._run.log(self._values(point), step=point["step"], commit=True)
+
+    def summarise(self, results: Mapping[str, Any]) -> None:
+        """Final scores go under `final/`, apart from the curve's scores on fewer items."""
+        if self._run is not None:
+            with _warning("W&B lost the final metrics"):
+                self._run.log({f"final/{k}": v for k, v in self._values(results).items()})
+
+    def close(self, failed: bool) -> None:
+        if self._run is not None:
+            with _warning("W&B did not finish"):
+                self._run.finish(exit_code=int(failed))
+
+    def _values(self, point: Mapping[str, Any]) -> dict[str, Any]:
+        import wandb
+
+        def picture(place: str) -> Any:
+            path = str(self._folder / place)
+            return wandb.Video(path, format="gif") if place.endswith("gif") else wandb.Image(path)
+
+        return {k: picture(v) if isinstance(v, str) else v for k, v in point.items()}
+
+
+@contextmanager
+def _warning(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        print(f"Warning: {what} ({error}). The run's record is not affected.", file=sys.stderr)

@@ -1,0 +1,42 @@
+"""Holding back a request to stop until the run has been saved."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+# submitit has Slurm send SIGUSR2 ahead of a pre-emption or the time limit.
+STOPS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGUSR2") if hasattr(signal, n)]
+
+
+class HeldSignals:
+    def __init__(self) -> None:
+        self.pending: list[int] = []
+        self._handlers: dict[int, Any] = {}
+
+    @contextmanager
+    def holding(self) -> Iterator[None]:
+        if threading.current_thread() is threading.main_thread():
+            self._handlers = {number: signal.signal(number, self._hold) for number in STOPS}
+        try:
+            yield
+        finally:
+            for number, handler in self._handlers.items():
+                signal.signal(number, handler)
+        self.deliver()
+
+    def deliver(self) -> None:
+        """Passes each signal to its own handler, which may exit, requeue the job or ignore it."""
+        while self.pending:
+            number = self.pending.pop(0)
+            handler: Callable | int | None = self._handlers[number]
+            if callable(handler):
+                handler(number, None)
+            elif handler != signal.SIG_IGN:
+                raise SystemExit(128 + number)
+
+    def _hold(self, number: int, frame: object) -> None:
+        if number == signal.SIGINT and number in self.pending:
+            raise KeyboardInterrupt
+        self.pending.append(number)
