@@ -61,6 +61,14 @@ table2: ## The same at equal parameter counts, on 5,000 images
 table3: ## Three data sets in one net
 	$(call reproduce,table3)
 
+# Sum of digits
+
+# Pictures and chairs
+
+# Other algebras
+
+# Functions and operators
+
 test: ## Run the tests
 	$(BIN)/pytest -q -n 2 $(ARGS)
 

@@ -1,7 +1,10 @@
 """Failures that the commands report in one message, without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+import signal
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -18,3 +21,15 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     nearest = difflib.get_close_matches(name, valid, n=1)
     hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
     return InputError(f"Unknown {kind} '{name}'.{hint} Valid choices: {', '.join(valid)}.")
+
+
+@contextmanager
+def without_traceback(*others: type[Exception]) -> Iterator[None]:
+    """Decorates a command, which then exits with a message on our errors and on `others`."""
+    try:
+        yield
+    except (InputError, RunError, *others) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        raise SystemExit(1) from None
+    except KeyboardInterrupt:
+        raise SystemExit(128 + signal.SIGINT) from None

@@ -1,10 +1,12 @@
 """The typed form of the config keys. The entry point checks values against these annotations."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field
+from platformdirs import user_cache_path
+from pydantic import ConfigDict, Field
 
 Count = Annotated[int, Field(ge=1)]
 Natural = Annotated[int, Field(ge=0)]
@@ -14,12 +16,22 @@ Depth = Annotated[int, Field(ge=1, le=100)]
 Init = Literal["standard", "calibrated"]
 
 
+def cache_dir() -> Path:
+    return user_cache_path("cstar-experiments")
+
+
+def default_data_dir() -> Path:
+    return Path(os.environ.get("CSTAR_DATA_DIR") or cache_dir() / "data")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """What decides a run's result. A task's subclass has one field per config key that it uses.
 
     Every field but those of type `Path` goes into the run's record and its hash.
     """
+
+    __pydantic_config__ = ConfigDict(arbitrary_types_allowed=True)
 
     seed: Annotated[int, Field(ge=0, lt=2**31)]
     lr: Positive

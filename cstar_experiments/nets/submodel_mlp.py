@@ -54,7 +54,7 @@ class SubmodelMLP(nn.Module):
     param_dtype: Any = jnp.float32
 
     def __post_init__(self) -> None:
-        if not isinstance(self.algebra, BlockDiagonal) or getattr(self.algebra, "complex", False):
+        if not isinstance(self.algebra, BlockDiagonal) or self.algebra.field != "real":
             raise AlgebraError(
                 "Sub-models need real diagonal, block_diagonal or matrix weights. In an algebra "
                 "such as the circulant matrices, every diagonal entry is the same function, so "
@@ -69,8 +69,8 @@ class SubmodelMLP(nn.Module):
         super().__post_init__()
 
     def __call__(self, x: Float[Array, "submodels batch inputs"]) -> Outputs:
-        if x.shape[::2] != (sum(self._blocks()), self.units[0]) or x.ndim != 3:
-            expected = f"{sum(self._blocks())} sub-models × batch × {self.units[0]} inputs"
+        if x.shape[::2] != (sum(self.blocks()), self.units[0]) or x.ndim != 3:
+            expected = f"{sum(self.blocks())} sub-models × batch × {self.units[0]} inputs"
             raise AlgebraError(f"The input must be {expected}; got shape {x.shape}.")
         return self.run(self.prepare(x.shape[1]), x)
 
@@ -116,7 +116,7 @@ class SubmodelMLP(nn.Module):
     @nn.nowrap
     def members(self) -> list[np.ndarray]:
         """For each size of block, its sub-models' numbers, one block per row."""
-        blocks = np.array(self._blocks())
+        blocks = np.array(self.blocks())
         starts = np.cumsum(blocks) - blocks
         return [starts[blocks == size, None] + np.arange(size) for size in np.unique(blocks)]
 
@@ -125,7 +125,7 @@ class SubmodelMLP(nn.Module):
         """The operations in one forward and backward pass of `batch` samples per sub-model."""
         return sum(
             6 * getattr(costs, self._method(size, batch, False))(size, batch, self.units)
-            for size in self._blocks()
+            for size in self.blocks()
         )
 
     @nn.nowrap
@@ -133,7 +133,7 @@ class SubmodelMLP(nn.Module):
         """Roughly, what that pass holds besides the weights and their gradients."""
         inputs, hidden = self.units[0], 3 * sum(self.units[1:])
         total = 0
-        for size in self._blocks():
+        for size in self.blocks():
             method = self._method(size, batch, False)
             if method == "literal":
                 total += batch * size**3 * (2 * inputs + hidden)
@@ -145,7 +145,7 @@ class SubmodelMLP(nn.Module):
         return 4 * total
 
     @nn.nowrap
-    def _blocks(self) -> tuple[int, ...]:
+    def blocks(self) -> tuple[int, ...]:
         assert isinstance(self.algebra, BlockDiagonal)
         return self.algebra.blocks
 
@@ -153,7 +153,7 @@ class SubmodelMLP(nn.Module):
     def _layer(self, count: int, size: int, depth: int) -> Layer:
         inputs, outputs = list(pairwise(self.units))[depth]
         if self.initialisation == "calibrated":
-            variance = 4 / (inputs * sum(self._blocks()) ** 2)
+            variance = 4 / (inputs * sum(self.blocks()) ** 2)
         else:
             # Only one row of the input is non-zero, so the first layer sums over fewer terms.
             variance = 1 / (inputs * (size if depth else 1))

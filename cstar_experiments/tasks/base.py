@@ -49,6 +49,9 @@ class Task(ABC, Generic[S]):
     revision: ClassVar[int]
     #: The axes of a weight that may run over sub-models, where `devices` can split it.
     submodel_axes: ClassVar[tuple[int, ...]] = ()
+    #: Whether one compiled call loops over many steps. On a CPU, XLA runs convolutions several
+    #: times slower inside a loop, so a task that has them makes a call per step.
+    looped: bool = True
 
     #: The number of training steps.
     steps: int

@@ -47,13 +47,12 @@ def train(
     with signals.holding(), bar:
         while step < task.steps:
             mark = _next_mark(step, task.steps, task.settings.curve_points)
-            count, called = min(pace, mark - step), time.monotonic()
+            count = min(pace, mark - step)
             state = stepper.advance(state, count)
             step, loss = int(state.step), float(state.loss)
             if not math.isfinite(loss):
                 raise RunError(f"The loss became {loss} at step {step}. Try a lower lr.")
-            per_step = (time.monotonic() - called) / count
-            pace = int(np.clip(CALL_SECONDS / max(per_step, 1e-9), 1, CAPACITY))
+            pace = int(np.clip(CALL_SECONDS / stepper.timings[-1], 1, CAPACITY))
             if step == mark:
                 history.append({"step": step, "loss": loss})
                 for name, value in task.curve_point(state.params, stepper.data).items():

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from cstar_experiments.errors import InputError
 
 FORMAT = 1
@@ -99,5 +101,17 @@ def run_folders(runs_dir: Path) -> Iterator[Path]:
             yield Path(folder)
 
 
+def is_running(folder: Path) -> bool:
+    """Whether a process holds the run's lock. The system frees it if that process dies."""
+    if not (folder / STATUS).exists():
+        return False
+    try:
+        with FileLock(folder / LOCK, timeout=0):
+            return False
+    except OSError as error:
+        return isinstance(error, Timeout)
+
+
 def _hashable(value: Any) -> Any:
+    value = list(value.items()) if isinstance(value, Mapping) else value
     return tuple(_hashable(item) for item in value) if isinstance(value, list | tuple) else value

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import jax
@@ -127,6 +128,7 @@ class Run:
                 "data": dict(task.fingerprints),
                 "revision": task.revision,
                 "steps": task.steps,
+                "step_seconds": median(stepper.timings[1:]) if stepper.timings[1:] else None,
                 "seconds": round(seconds + time.monotonic() - began, 2),
             },
         }

@@ -10,6 +10,11 @@ from typing import Any
 STOPS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGUSR2") if hasattr(signal, n)]
 
 
+def exit_on(number: int, frame: object) -> None:
+    """A signal handler that unwinds the stack, with the shell's exit status for that signal."""
+    raise SystemExit(128 + number)
+
+
 class HeldSignals:
     def __init__(self) -> None:
         self.pending: list[int] = []
@@ -34,7 +39,7 @@ class HeldSignals:
             if callable(handler):
                 handler(number, None)
             elif handler != signal.SIG_IGN:
-                raise SystemExit(128 + number)
+                exit_on(number, None)
 
     def _hold(self, number: int, frame: object) -> None:
         if number == signal.SIGINT and number in self.pending:

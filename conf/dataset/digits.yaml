@@ -1,0 +1,3 @@
+name: digits
+path: null
+resolution: null

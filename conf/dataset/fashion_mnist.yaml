@@ -1,0 +1,3 @@
+name: fashion_mnist
+path: null
+resolution: null

@@ -1,0 +1,3 @@
+name: kmnist
+path: null
+resolution: null

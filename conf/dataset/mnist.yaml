@@ -1,0 +1,3 @@
+name: mnist
+path: null
+resolution: null

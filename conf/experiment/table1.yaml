@@ -1,0 +1,12 @@
+# @package _global_
+# make table1: docs/classification.md gives the times and results/ the scores.
+defaults:
+  - override /dataset: mnist
+
+experiment: table1
+init: calibrated
+grid:
+  dataset: [mnist, kmnist, fashion_mnist]
+  submodels: [5, 10, 20, 40]
+  algebra: [diagonal, matrix]
+  seed: [0]

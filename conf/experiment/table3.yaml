@@ -1,0 +1,12 @@
+# @package _global_
+# make table3: docs/classification.md gives the times and results/ the scores.
+defaults:
+  - override /dataset: mnist_family
+
+experiment: table3
+init: calibrated
+submodels: 15
+blocks: [5, 5, 5]
+grid:
+  algebra: [diagonal, block_diagonal, matrix]
+  seed: [0]

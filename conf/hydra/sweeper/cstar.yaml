@@ -1,0 +1,1 @@
+_target_: hydra_plugins.cstar_sweeper.CstarSweeper

@@ -1,0 +1,5 @@
+# @package _global_
+width: 8
+epochs: 2
+grid:
+  seed: [0]

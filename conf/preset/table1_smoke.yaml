@@ -1,0 +1,7 @@
+# @package _global_
+width: 4
+depth: 2
+epochs: 2
+train_size: 400
+batch_size: 5
+test_size: 100

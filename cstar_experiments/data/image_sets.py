@@ -1,0 +1,105 @@
+"""From a `dataset` setting to labelled pictures."""
+
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from cstar_experiments.data import idx, user_sets
+from cstar_experiments.data.download import download, official_files
+from cstar_experiments.data.labelled import LabelledImages, Split, split_off_test
+from cstar_experiments.errors import InputError
+from cstar_experiments.settings import Count, Dataset
+
+#: `LabelledImages.digests` of each set that can be downloaded.
+OFFICIAL = {
+    "mnist": ("f371a35f6a97", "d59912dcbc88", "5b1ab63c8546", "e493d0919e3c"),
+    "kmnist": ("8e1f5e2793bc", "80b4be1eb27d", "770d572b4f26", "63df0bd99f06"),
+    "fashion_mnist": ("e5d68b2e0b93", "15c88a828c64", "748369adf4e3", "f2b98a8285f4"),
+}
+TORCHVISION = {"mnist": "MNIST", "kmnist": "KMNIST", "fashion_mnist": "FashionMNIST"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageDataset(Dataset):
+    resolution: Count | None = None
+
+
+def load_images(dataset: ImageDataset, data_dir: Path) -> LabelledImages:
+    """Reads the set, after downloading it if it is one of `OFFICIAL` and not there."""
+    if dataset.name == "digits" and dataset.path is None:
+        return _resized(_digits(), dataset.resolution)
+    place = dataset.location(data_dir)
+    if dataset.name in OFFICIAL and dataset.path is None:
+        place = _official_folder(dataset.name, data_dir)
+    if not place.exists():
+        raise InputError(f"There is no {place}. Set dataset.path or data_dir to where the data is.")
+    try:
+        files = [place, *place.rglob("*")] if place.is_dir() else [place]
+        changed = max(path.lstat().st_ctime_ns for path in files)
+        data = _read(place.resolve(), dataset.resolution, changed)
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename or place}: {error.strerror}.") from error
+    _refuse_misplaced(dataset.name, place, data)
+    return data
+
+
+def data_notes(dataset: ImageDataset, data: LabelledImages) -> list[str]:
+    """What a report has to say if the data is not what its name suggests."""
+    if dataset.resolution is None and OFFICIAL.get(dataset.name, data.digests) != data.digests:
+        return [f"The data named {dataset.name} is a stand-in: it differs from the official files."]
+    return []
+
+
+def _official_folder(name: str, data_dir: Path) -> Path:
+    own, theirs = data_dir / name, TORCHVISION[name]
+    for folder in (own, data_dir / theirs, own / theirs):
+        if idx.idx_files(folder):
+            return folder
+    if not own.is_dir() or all(path.name.startswith(".") for path in own.iterdir()):
+        download(official_files(name), own)
+    return own
+
+
+@lru_cache(maxsize=3)
+def _read(place: Path, resolution: int | None, changed: int) -> LabelledImages:
+    """`changed` only keeps the cache from returning what the files held earlier."""
+    if not place.is_dir():
+        return _resized(user_sets.read_npz(place), resolution)
+    if files := idx.idx_files(place):
+        return _resized(idx.read_idx_set(files), resolution)
+    if version := user_sets.tfds_version(place):
+        return user_sets.read_tfds(version, resolution)
+    archives = sorted(place.glob("[!.]*.npz"))
+    if len(archives) > 1:
+        raise InputError(f"{place} holds several .npz files. Point dataset.path at one of them.")
+    if archives:
+        return _resized(user_sets.read_npz(archives[0]), resolution)
+    return user_sets.read_class_folders(place, resolution)
+
+
+@cache
+def _digits() -> LabelledImages:
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    return split_off_test("scikit-learn's digits", digits.images, digits.target)
+
+
+def _resized(data: LabelledImages, resolution: int | None) -> LabelledImages:
+    if resolution is None:
+        return data
+    train, test = (
+        Split(np.stack([user_sets.resized(image, resolution) for image in images]), labels)
+        for images, labels in (data.train, data.test)
+    )
+    return replace(data, train=train, test=test)
+
+
+def _refuse_misplaced(name: str, place: Path, data: LabelledImages) -> None:
+    """The three official sets use the same file names, so their files are easily mixed up."""
+    for other, digests in OFFICIAL.items():
+        for file, theirs, found in zip(idx.FILES, digests, data.digests, strict=True):
+            if name in OFFICIAL and other != name and found == theirs:
+                raise InputError(f"The {file} in {place} belongs to {other}, not to {name}.")

@@ -1,0 +1,91 @@
+"""What Hydra calls for each cell, here or in a launcher's worker."""
+
+import gc
+import sys
+import traceback
+
+import jax
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from cstar_experiments.algebras import AlgebraError
+from cstar_experiments.entry import workers
+from cstar_experiments.entry.cells import build_run, refuse_unused, used_keys
+from cstar_experiments.entry.estimates import check, summary
+from cstar_experiments.errors import InputError, RunError, unknown
+from cstar_experiments.training.run import Run
+
+
+def job(cfg: DictConfig) -> float | None:
+    """Runs the cell, and returns its objective if it has one."""
+    hydra = HydraConfig.get()
+    swept = hydra.mode == RunMode.MULTIRUN
+    # Our sweeper has looked at the keys already, with the whole grid in view.
+    planned = swept and hydra.sweeper["_target_"].endswith("CstarSweeper")
+    label = " ".join(hydra.overrides.task)
+    try:
+        with workers.in_worker():
+            if not planned:
+                refuse_unused(hydra.overrides.task, used_keys(cfg), cfg.experiment)
+            run = build_run(cfg)
+            label = run.folder.name
+            objective = _objective(run, hydra.sweeper.get("direction") if swept else None)
+            return _execute(run, objective, announce=not planned)
+    except Exception as error:
+        # A launcher keeps the error until every cell has run.
+        if swept:
+            expected = isinstance(error, InputError | RunError)
+            print(f"Failed: {label}: {error}", file=sys.stderr, flush=True)
+            if not expected:
+                traceback.print_exc()
+        raise
+    finally:
+        # Each cell compiles programs of its own, which would pile up over a sweep.
+        if swept:
+            jax.clear_caches()
+            gc.collect()
+
+
+def _execute(run: Run, objective: str | None, announce: bool) -> float | None:
+    pending = run.options.force or not run.finished
+    if pending:
+        work = check(run)
+        if run.options.dry_run:
+            print(summary([work], 0))
+            return None
+    elif announce:
+        print("This run has finished before; force=true trains it again.", file=sys.stderr)
+    try:
+        metrics = run.execute().metrics
+    except AlgebraError as error:
+        raise InputError(str(error)) from error
+    except (MemoryError, jax.errors.JaxRuntimeError) as error:
+        if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error):
+            raise RunError(f"Out of memory: {str(error)[:200]}") from error
+        raise
+    scores = [f"{name} {value:.4g}" for name, value in metrics.items() if name != "parameters"]
+    print(f"{run.folder.name}: {', '.join(scores)}", flush=True)
+    return metrics[objective] if objective else None
+
+
+def _objective(run: Run, direction: object) -> str | None:
+    """The metric for a sweeper that optimises, which has a `direction`. Never a test score."""
+    choices = run.task.validation_metrics
+    objective = run.options.objective
+    if objective is None and direction is None:
+        return None
+    if not choices:
+        raise InputError(
+            "Only a validation metric can be optimised, and this run has none. Where the "
+            "experiment has val_size, set it: val_size=5000, say."
+        )
+    objective = objective or choices[0]
+    if objective not in choices:
+        raise unknown("validation metric", objective, choices)
+    best = "minimize" if objective.endswith(("loss", "error")) else "maximize"
+    if direction is not None and best not in str(direction):
+        raise InputError(f"To optimise {objective}, pass hydra.sweeper.direction={best}.")
+    if run.options.dry_run and direction is not None:
+        raise InputError("Optuna picks each trial from earlier results, so it has no dry run.")
+    return objective
