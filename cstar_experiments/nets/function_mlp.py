@@ -1,0 +1,78 @@
+"""An MLP over C(Z), which holds a real-valued sub-model for every z of an interval."""
+
+from itertools import pairwise
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+import numpy.typing as npt
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float
+
+from cstar_experiments.algebras import AlgebraError
+from cstar_experiments.algebras.functions import Functions
+
+Layers = list[tuple[Array, Array]]
+
+
+def constant_in_z(key: Array, shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:
+    """Coefficients `[term, input, output]` of constant functions, of variance 1/inputs.
+
+    All sub-models then start as one net, so a hidden unit means the same at neighbouring z.
+    """
+    return jnp.zeros(shape, dtype).at[0].set(nn.initializers.lecun_uniform()(key, shape[1:], dtype))
+
+
+def check_points(values: Array, z: npt.ArrayLike, axis: int) -> None:
+    """Refuses functions that are not sampled at the points `z`."""
+    if np.shape(z) != (values.shape[axis],):
+        raise AlgebraError(
+            f"The grid does not match the data: it has {np.size(z)} points, but the data has "
+            f"{values.shape[axis]} values along axis {axis} of its shape {values.shape}."
+        )
+
+
+def submodel_logits(
+    layers: Layers, x: Float[Array, "z batch inputs"]
+) -> Float[Array, "z batch outputs"]:
+    """Plain leaky-ReLU MLPs side by side, from kernels `[z, input, output]` and biases."""
+    for depth, (kernel, bias) in enumerate(layers):
+        x = jnp.matmul(nn.leaky_relu(x) if depth else x, kernel) + bias[:, None]
+    return x
+
+
+class FunctionMLP(nn.Module):
+    """`depth` dense layers whose weights and biases are functions, with leaky ReLU between them.
+
+    Parameters `kernel_l[term, input, output]` and `bias_l[term, output]` hold the coefficients.
+
+    >>> import jax
+    >>> net = FunctionMLP(Functions(terms=3, interval=(0, 90)), outputs=10, width=16, depth=2)
+    >>> variables = net.init(jax.random.key(0), jnp.ones((2, 5, 64)), z=[0, 90])
+    >>> net.apply(variables, jnp.ones((1, 5, 64)), z=[31.4]).shape
+    (1, 5, 10)
+    """
+
+    algebra: Functions
+    outputs: int
+    width: int
+    depth: int
+
+    def __call__(
+        self, x: Float[Array, "z batch inputs"], z: npt.ArrayLike
+    ) -> Float[Array, "z batch outputs"]:
+        """Sends `x[j]` through the sub-model at `z[j]`."""
+        check_points(x, z, axis=0)
+        return submodel_logits(self.submodels(x.shape[-1], z), x)
+
+    @nn.compact
+    def submodels(self, inputs: int, z: npt.ArrayLike) -> Layers:
+        """Each layer's kernel and bias evaluated at `z`: the weights of ordinary MLPs."""
+        basis, terms = self.algebra.basis_at(z), self.algebra.terms
+        sizes = [inputs, *[self.width] * (self.depth - 1), self.outputs]
+        layers = []
+        for depth, shape in enumerate(pairwise(sizes)):
+            kernel = self.param(f"kernel_{depth}", constant_in_z, (terms, *shape))
+            bias = self.param(f"bias_{depth}", nn.initializers.zeros, (terms, shape[1]), float)
+            layers.append((jnp.tensordot(basis, kernel, 1), jnp.tensordot(basis, bias, 1)))
+        return layers
