@@ -30,6 +30,9 @@ class Functions:
     ([0.25, 2.25], 4.0)
     """
 
+    name = "functions"
+    fingerprint = None
+
     def __init__(
         self, terms: int, interval: Sequence[float] = (0.0, 1.0), basis: str = "chebyshev"
     ) -> None:

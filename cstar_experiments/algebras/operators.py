@@ -19,6 +19,8 @@ class MultiplicationOperators(Functions):
     this is C(Z) acting on L², and a grid turns it into diagonal matrices.
     """
 
+    name = "multiplication operators"
+
 
 class Operator(NamedTuple):
     """(av)(s) = u(s) v(s) + ∫ k(s, t) v(t) dt. Leading axes of the two parts are the same."""
@@ -39,6 +41,9 @@ class IntegralOperators:
     >>> round(float(algebra.norm(algebra.mul(a, a))), 4)
     0.1111
     """
+
+    name = "integral operators"
+    fingerprint = None
 
     def __init__(
         self, terms: int, interval: Sequence[float] = (0.0, 1.0), basis: str = "chebyshev"

@@ -45,6 +45,7 @@ class GroupNet(nn.Module):
     method: str = "auto"
     #: As for `DeepSet`; fan_in counts every coordinate of every input.
     fan_in_init: bool = False
+    slope: float = 0.01
 
     @nn.compact
     def __call__(
@@ -75,7 +76,7 @@ class GroupNet(nn.Module):
                 kernel_init=kernel_init,
                 bias_init=bias_init,
                 name=name,
-            )(nn.leaky_relu(x) if depth else x)
+            )(nn.leaky_relu(x, self.slope) if depth else x)
         return x
 
 

@@ -1,0 +1,21 @@
+# @package _global_
+# make functions: docs/functions.md gives the time and results/ the scores.
+defaults:
+  - override /algebra: functions
+
+experiment: functions
+task: cstar_experiments.tasks.turned_digits.TurnedDigits
+interval: [0, 180] # Degrees
+submodels: 7 # Evenly spaced angles to train at
+z: null # Angles to score at; null takes those halfway between the training angles
+terms: 4
+width: 64
+depth: 3
+lr: 3e-3
+epochs: 40
+grid:
+  - algebra: [diagonal]
+    seed: [0, 1, 2]
+  - algebra: [functions]
+    terms: [1, 4] # One term is one plain MLP for all angles
+    seed: [0, 1, 2]

@@ -1,0 +1,103 @@
+"""The features of digit images, from a CNN that is trained once and cached."""
+
+import hashlib
+import sys
+import zipfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from filelock import FileLock
+from jax import Array
+from jaxtyping import Float, Int
+
+from cstar_experiments.data.digit_sets import DIGITS
+from cstar_experiments.data.labelled import scaled
+from cstar_experiments.nets.digit_cnn import DigitCNN
+from cstar_experiments.settings import cache_dir
+from cstar_experiments.tasks.base import Params, in_chunks, shuffled_batches
+from cstar_experiments.training.files import replacing
+
+#: Part of a cached file's name. Raised whenever the file's layout or the CNN's recipe changes.
+FORMAT = 1
+BATCH_SIZE = 64
+CNN = DigitCNN(DIGITS)
+
+
+class Features(NamedTuple):
+    values: Float[np.ndarray, "images features"]
+    #: The digit that the CNN reads in each image.
+    readings: Int[np.ndarray, " images"]
+
+
+def cached_features(images: np.ndarray, labels: np.ndarray, steps: int, data_dir: Path) -> Features:
+    """`compute_features`, done by one process while any others wait for its file."""
+    digest = hashlib.sha256(repr((images.shape, images.dtype.name, steps)).encode())
+    digest.update(np.ascontiguousarray(images))
+    digest.update(labels.astype("<i8"))
+    name = Path("digit_features", f"v{FORMAT}-{digest.hexdigest()[:16]}.npz")
+    try:
+        return _read_or_write(data_dir / name, images, labels, steps)
+    except OSError:  # Data shared between users is often read-only.
+        return _read_or_write(cache_dir() / name, images, labels, steps)
+
+
+def compute_features(images: np.ndarray, labels: np.ndarray, steps: int) -> Features:
+    """Trains the CNN on the first `len(labels)` of the images, then applies it to all."""
+    # Runs of any seed and precision share the result, so it depends on neither.
+    with jax.default_matmul_precision("highest"):
+        params = jax.jit(CNN.init)(jax.random.key(0), scaled(images[:1]))
+        optimiser = _adam(steps).init(params)
+        size = min(BATCH_SIZE, len(labels))
+        # One call a step: on a CPU, convolutions inside a compiled loop are ten times slower.
+        for batch in shuffled_batches(np.arange(len(labels)), size, 0, 0, steps):
+            params, optimiser = _step(params, optimiser, images[batch], labels[batch], steps)
+        outputs = in_chunks(lambda chunk: _outputs(params, chunk), images, 4 * size)
+    return Features(outputs[:, :-DIGITS], outputs[:, -DIGITS:].argmax(1))
+
+
+def _read_or_write(path: Path, images: np.ndarray, labels: np.ndarray, steps: int) -> Features:
+    if features := _read(path):
+        return features
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        if features := _read(path):
+            return features
+        with replacing(path) as file:
+            print(f"Training the feature CNN, once, for {path}.", file=sys.stderr)
+            features = compute_features(images, labels, steps)
+            np.savez(file, values=features.values, readings=features.readings)
+    return features
+
+
+def _read(path: Path) -> Features | None:
+    """None for a file that is missing or damaged, which is then made again."""
+    try:
+        with path.open("rb") as file, np.load(file) as stored:
+            return Features(stored["values"], stored["readings"])
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        return None
+
+
+def _adam(steps: int) -> optax.GradientTransformation:
+    return optax.adam(optax.linear_schedule(2e-3, 0, steps))
+
+
+@jax.jit(static_argnames="steps")
+def _step(
+    params: Params, optimiser: Any, images: Array, labels: Array, steps: int
+) -> tuple[Params, Any]:
+    def loss(params: Params) -> Array:
+        _, logits = CNN.apply(params, scaled(images))
+        return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
+
+    updates, optimiser = _adam(steps).update(jax.grad(loss)(params), optimiser)
+    return optax.apply_updates(params, updates), optimiser
+
+
+@jax.jit
+def _outputs(params: Params, images: Array) -> Array:
+    return jnp.concatenate(CNN.apply(params, scaled(images)), axis=1)

@@ -1,0 +1,207 @@
+"""Learning a map between functions with a net over operators."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from pydantic import Field
+
+from cstar_experiments.algebras.operators import IntegralOperators, MultiplicationOperators
+from cstar_experiments.data import function_pairs
+from cstar_experiments.data.function_pairs import FunctionDataset, Pairs
+from cstar_experiments.errors import InputError
+from cstar_experiments.nets.operator_net import OperatorNet
+from cstar_experiments.settings import Count, Depth, Settings
+from cstar_experiments.tasks.base import (
+    Cost,
+    Params,
+    Results,
+    Task,
+    epoch_steps,
+    in_chunks,
+    shuffled_batches,
+)
+
+GENERATED_TRAIN, GENERATED_TEST = 1000, 200
+MAX_FUNCTIONS = 100_000
+#: The metric of each split.
+METRICS = {"test": "error", "fine": "fine_error", "val": "val_error"}
+#: The record shows so many test functions with the net's output.
+EXAMPLES = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class FunctionMapSettings(Settings):
+    dataset: FunctionDataset
+    algebra: MultiplicationOperators | IntegralOperators
+    width: Count
+    depth: Depth
+    epochs: Count
+    batch_size: Count
+    train_size: Annotated[int, Field(ge=1, le=MAX_FUNCTIONS)] | None
+    val_size: Annotated[int, Field(ge=0, le=MAX_FUNCTIONS)]
+    test_size: Count | None
+
+
+class FunctionMaps(Task[FunctionMapSettings]):
+    settings_type = FunctionMapSettings
+    revision = 1
+
+    def __init__(self, settings: FunctionMapSettings, data_dir: Path) -> None:
+        super().__init__(settings, data_dir)
+        s, algebra = settings, settings.algebra
+        self.functions = algebra.functions if isinstance(algebra, IntegralOperators) else algebra
+        self._file = function_pairs.read_pairs(s.dataset.path) if s.dataset.path else None
+        if self._file:
+            self.fingerprints = {s.dataset.name: function_pairs.fingerprint(self._file)}
+            grids = [pairs.grid for pairs in self._file.values()]
+            stored = len(self._file["train"].inputs)
+            self.train_size = s.train_size or max(stored - s.val_size, 1)
+            if self.train_size + s.val_size > stored:
+                raise InputError(
+                    f"train_size and val_size take {self.train_size + s.val_size} functions, but "
+                    f"{s.dataset.path} has {stored} to train on."
+                )
+        else:
+            # Solving takes seconds, and the settings and `revision` decide what it gives.
+            self.fingerprints = {s.dataset.name: "generated"}
+            grids = [function_pairs.midpoints(function_pairs.REFINEMENT * s.dataset.points)]
+            self.train_size = s.train_size or GENERATED_TRAIN
+        for grid in grids:
+            self._check_grid(grid)
+        self._points = max(map(len, grids))
+        per_epoch = epoch_steps(self.train_size, s.batch_size, "training functions")
+        self.steps = s.steps or s.epochs * per_epoch
+        self.validation_metrics = ("val_error",) if s.val_size else ()
+
+    @cached_property
+    def splits(self) -> dict[str, Pairs]:
+        s, end = self.settings, self.train_size + self.settings.val_size
+        tests = min(GENERATED_TEST, s.test_size or GENERATED_TEST)
+        given = self._file or function_pairs.generated_pairs(s.dataset.points, end, tests)
+        splits = {name: pairs.take(slice(s.test_size)) for name, pairs in given.items()}
+        splits["train"] = given["train"].take(slice(self.train_size))
+        if s.val_size:
+            splits["val"] = given["train"].take(slice(-s.val_size, None))
+        return splits
+
+    @cached_property
+    def net(self) -> OperatorNet:
+        s = self.settings
+        return OperatorNet(s.algebra, self._channels[1], s.width, s.depth)
+
+    def cost(self) -> Cost:
+        s = self.settings
+        rows = s.batch_size * self._points
+        held = 4 * rows * s.width * s.depth + 2 * self._points * s.width**2 * s.depth
+        stored = 4 * (self.train_size + s.val_size) * self._points * sum(self._channels)
+        return Cost(6 * rows * s.depth * s.width**2, 4 * held + stored)
+
+    def init(self, key: Array) -> Params:
+        return self.net.init(key, jnp.zeros((1, 1, self._channels[0])), self.functions.interval[:1])
+
+    def data(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.splits["train"].inputs, self.splits["train"].outputs
+
+    def batches(self, start: int, count: int) -> np.ndarray:
+        s, items = self.settings, np.arange(self.train_size, dtype=np.int32)
+        return shuffled_batches(items, s.batch_size, s.seed, start, count)
+
+    def loss(self, params: Params, data: Any, batch: Array, key: Array) -> Array:
+        inputs, outputs = (array[batch] for array in data)
+        grid = self.splits["train"].grid
+        errors = (self._apply(grid, params, inputs) - outputs) / self._scales[1][None, None]
+        return (jnp.square(errors).mean((0, 2)) * self._shares(grid)).sum()
+
+    def schedule(self, step: Array) -> Array:
+        return 1 - step / self.steps
+
+    def curve_point(self, params: Params, data: Any) -> Mapping[str, float]:
+        return {
+            name: self._error(self._predict(params, split), self.splits[split])
+            for split, name in METRICS.items()
+            if split in self.splits
+        }
+
+    def results(self, params: Params, data: Any) -> Results:
+        split = "fine" if "fine" in self.splits else "test"
+        pairs = self.splits[split]
+        curves = {
+            "inputs": pairs.inputs,
+            "outputs": pairs.outputs,
+            "predictions": self._predict(params, split),
+        }
+        shown = slice(None, None, -(-len(pairs.grid) // 256))
+        examples = {name: _short(array[:EXAMPLES, shown, 0]) for name, array in curves.items()}
+        details = {
+            "points": {name: len(pairs.grid) for name, pairs in self.splits.items()},
+            "scales": [scale.tolist() for scale in self._scales],
+            "affine_error": self._affine_error(),
+            "examples": examples | {"grid": _short(pairs.grid[shown])},
+        }
+        return Results(dict(self.curve_point(params, data)), details)
+
+    def _check_grid(self, grid: np.ndarray) -> None:
+        """The cells at the two ends would hide an interval that is too long."""
+        self.functions.cell_widths(grid)
+        low, high = self.functions.interval
+        if max(grid[0] - low, high - grid[-1]) > max(2 * np.diff(grid).max(), (high - low) / 20):
+            raise InputError(
+                f"The grid runs from {grid[0]:g} to {grid[-1]:g}, and so does not cover the "
+                f"interval [{low:g}, {high:g}]. Set interval to the functions' domain."
+            )
+
+    @property
+    def _channels(self) -> tuple[int, int]:
+        pairs = self._file and self._file["train"]
+        return (pairs.inputs.shape[2], pairs.outputs.shape[2]) if pairs else (1, 1)
+
+    @cached_property
+    def _scales(self) -> list[np.ndarray]:
+        """The root mean square of each input and each output channel, which is the net's unit."""
+        sizes = [np.sqrt(np.square(array, dtype=float).mean((0, 1))) for array in self.data()]
+        return [np.where(size > 0, size, 1).astype(np.float32) for size in sizes]
+
+    def _apply(self, grid: np.ndarray, params: Params, inputs: Array) -> Array:
+        before, after = (scale[None, None] for scale in self._scales)
+        return self.net.apply(params, inputs / before, grid) * after
+
+    @cached_property
+    def _compiled(self) -> dict[str, Callable[..., Array]]:
+        return {name: jax.jit(partial(self._apply, p.grid)) for name, p in self.splits.items()}
+
+    def _predict(self, params: Params, split: str) -> np.ndarray:
+        predict = partial(self._compiled[split], params)
+        return in_chunks(predict, self.splits[split].inputs, self.settings.batch_size)
+
+    def _shares(self, grid: np.ndarray) -> np.ndarray:
+        widths = self.functions.cell_widths(grid)
+        return widths / widths.sum()
+
+    def _error(self, predictions: np.ndarray, pairs: Pairs) -> float:
+        """‖prediction − truth‖ / ‖truth‖ in L², both taken over all the functions."""
+        error, size = (
+            np.square(array, dtype=float).sum((0, 2)) @ self._shares(pairs.grid)
+            for array in (predictions - pairs.outputs, pairs.outputs)
+        )
+        return float(np.sqrt(error / size))
+
+    def _affine_error(self) -> float:
+        """The test error of the least-squares affine map: how far from linear the data is."""
+        train, test = self.splits["train"], self.splits["test"]
+        x_train, x_test = (
+            np.insert((p.inputs / self._scales[0]).reshape(len(p.inputs), -1), 0, 1, axis=1)
+            for p in (train, test)
+        )
+        matrix = np.linalg.lstsq(x_train, train.outputs.reshape(len(x_train), -1), rcond=1e-4)[0]
+        return self._error((x_test @ matrix).reshape(test.outputs.shape), test)
+
+
+def _short(values: np.ndarray) -> Any:
+    return np.vectorize(lambda value: float(f"{value:.5g}"))(values).tolist()
