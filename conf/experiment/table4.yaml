@@ -7,8 +7,6 @@ defaults:
 experiment: table4
 task: cstar_experiments.tasks.digit_sums.DigitSums
 set_size: 3 # 2 to 6
-algebra:
-  degree: ${set_size}
 widths: {cstar: 32} # DeepSets of width 96 have about as many parameters
 width: ${oc.select:widths.${model.name},96}
 constant_bias: false # The paper's bias, one per group element, makes the order matter

@@ -29,7 +29,11 @@ def solve(source: Function) -> Function:
 
     mesh = np.linspace(0, 1, 100)
     solution = solve_bvp(
-        slopes, lambda left, right: np.array([left[0], right[0]]), mesh, np.zeros((2, 100)), tol=1e-3
+        slopes,
+        lambda left, right: np.array([left[0], right[0]]),
+        mesh,
+        np.zeros((2, 100)),
+        tol=1e-3,
     )
     if not solution.success:
         raise RunError(f"SciPy could not solve the boundary problem: {solution.message}")

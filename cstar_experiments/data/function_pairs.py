@@ -1,6 +1,8 @@
 """Input and output functions sampled on a grid: generated, or from a user's `.npz`."""
 
 import hashlib
+import zipfile
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -10,7 +12,6 @@ from jaxtyping import Float
 from pydantic import Field
 
 from cstar_experiments.data import boundary_problem
-from cstar_experiments.data.user_sets import npz_arrays
 from cstar_experiments.errors import InputError
 from cstar_experiments.settings import Dataset
 
@@ -56,7 +57,13 @@ def generated_pairs(points: int, train: int, test: int) -> dict[str, Pairs]:
 
 def read_pairs(path: Path) -> dict[str, Pairs]:
     """The splits of `KEYS`, of which `fine` may be absent."""
-    arrays = npz_arrays(path)
+    if not zipfile.is_zipfile(path):
+        raise InputError(f"{path} is missing, truncated or not an .npz file.")
+    try:
+        with np.load(path) as stored:
+            arrays = {key.lower(): stored[key] for key in stored}
+    except (ValueError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} holds an array that cannot be read: {error}.") from error
     splits = {}
     for split, keys in KEYS.items():
         missing = [key for key in keys if key not in arrays]

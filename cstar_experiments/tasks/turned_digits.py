@@ -91,7 +91,9 @@ class TurnedDigits(Task[TurnedDigitSettings]):
         self.train, self.val = hold_out(images.train.labels, s.val_size)
         self.test = np.arange(len(images.train.labels), len(self.labels))[: s.test_size]
         if not len(self.train):
-            raise InputError(f"val_size is {s.val_size}, but there are only {len(self.val)} images.")
+            raise InputError(
+                f"val_size is {s.val_size}, but there are only {len(self.val)} images."
+            )
         per_epoch = epoch_steps(len(self.train), s.batch_size, "training images")
         self.steps = s.steps or s.epochs * per_epoch
         self.validation_metrics = ("val_accuracy",) if s.val_size else ()

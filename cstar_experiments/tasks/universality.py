@@ -122,7 +122,10 @@ class Universality(Task[UniversalitySettings]):
     def _errors(self, predict: Callable[[Any], Array], limit: int) -> dict[str, float]:
         """The root mean square of the error, over that of the target."""
         s, errors = self.settings, {}
-        for stream, name, count in ((1, "error", s.test_size or limit), (2, "val_error", s.val_size)):
+        for stream, name, count in (
+            (1, "error", s.test_size or limit),
+            (2, "val_error", s.val_size),
+        ):
             if count:
                 x = self._sample(stream, min(count, limit))
                 truth = self._truth(x)
