@@ -62,12 +62,32 @@ table3: ## Three data sets in one net
 	$(call reproduce,table3)
 
 # Sum of digits
+table4: ## Sum of digits: the group net against DeepSets
+	$(call reproduce,table4)
+
+figure5: ## Their test accuracy during training, on 10,000 sets
+	$(call reproduce,table4 $(if $(findstring train_size=,$(ARGS)),,train_size=10000))
+
+figure9: ## The same at five learning rates
+	$(call reproduce,table4 $(if $(findstring train_size=,$(ARGS)),,train_size=10000) \
+		$(if $(findstring lr=,$(ARGS)),,lr=$(call commas,1e-4 3e-4 1e-3 3e-3 1e-2)))
+
+set-sizes: ## Accuracy and time per step for sets of 2 to 5 digits
+	$(call reproduce,set_sizes)
 
 # Pictures and chairs
 
 # Other algebras
 
 # Functions and operators
+functions: ## A net over C(Z), scored between the angles that it trained at
+	$(call reproduce,functions)
+
+operators: ## Nets over operators on L², trained on one grid and scored on a finer one
+	$(call reproduce,operators)
+
+universality: ## Error against width for the shallow net over matrices
+	$(call reproduce,universality)
 
 test: ## Run the tests
 	$(BIN)/pytest -q -n 2 $(ARGS)

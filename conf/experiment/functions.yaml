@@ -14,8 +14,6 @@ depth: 3
 lr: 3e-3
 epochs: 40
 grid:
-  - algebra: [diagonal]
-    seed: [0, 1, 2]
-  - algebra: [functions]
-    terms: [1, 4] # One term is one plain MLP for all angles
-    seed: [0, 1, 2]
+  algebra: [diagonal, functions]
+  terms: [1, 4, 7] # From one plain MLP for all angles to a term for each angle
+  seed: [0, 1, 2]

@@ -28,7 +28,7 @@ KEYS = {
 @dataclass(frozen=True, kw_only=True)
 class FunctionDataset(Dataset):
     #: Of the grid that generated data is sampled on. A file brings its own grid.
-    points: Annotated[int, Field(ge=2, le=4096)]
+    points: Annotated[int, Field(ge=2, le=4096)] = 64
 
 
 class Pairs(NamedTuple):

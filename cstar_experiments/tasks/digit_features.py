@@ -36,8 +36,8 @@ class Features(NamedTuple):
 def cached_features(images: np.ndarray, labels: np.ndarray, steps: int, data_dir: Path) -> Features:
     """`compute_features`, done by one process while any others wait for its file."""
     digest = hashlib.sha256(repr((images.shape, images.dtype.name, steps)).encode())
-    digest.update(np.ascontiguousarray(images))
-    digest.update(labels.astype("<i8"))
+    digest.update(np.ascontiguousarray(images).data)
+    digest.update(labels.astype("<i8").data)
     name = Path("digit_features", f"v{FORMAT}-{digest.hexdigest()[:16]}.npz")
     try:
         return _read_or_write(data_dir / name, images, labels, steps)
@@ -100,4 +100,5 @@ def _step(
 
 @jax.jit
 def _outputs(params: Params, images: Array) -> Array:
-    return jnp.concatenate(CNN.apply(params, scaled(images)), axis=1)
+    outputs: Any = CNN.apply(params, scaled(images))
+    return jnp.concatenate(outputs, axis=1)

@@ -123,7 +123,7 @@ class DigitSums(Task[DigitSumSettings]):
         rows = shuffled_batches(np.arange(s.train_size), s.batch_size, s.seed, start, count)
         return DigitSets(sets.members[rows], sets.sums[rows])
 
-    def loss(self, params: Params, data: Array, batch: DigitSets, key: Array) -> Array:
+    def loss(self, params: Params, data: Array, batch: Any, key: Array) -> Array:
         log_p = jax.nn.log_softmax(self._logits(params, data, batch.members), axis=1)
         return -(log_p * jax.nn.one_hot(batch.sums, DIGITS)[..., None]).sum(1).mean()
 

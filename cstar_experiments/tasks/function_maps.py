@@ -28,6 +28,7 @@ from cstar_experiments.tasks.base import (
     shuffled_batches,
 )
 
+GENERATED = "boundary_problem"
 GENERATED_TRAIN, GENERATED_TEST = 1000, 200
 MAX_FUNCTIONS = 100_000
 #: The metric of each split.
@@ -60,6 +61,8 @@ class FunctionMaps(Task[FunctionMapSettings]):
         self._file = function_pairs.read_pairs(s.dataset.path) if s.dataset.path else None
         if self._file:
             self.fingerprints = {s.dataset.name: function_pairs.fingerprint(self._file)}
+            if s.dataset.name == GENERATED:
+                self.notes = [f"The data named {GENERATED} was read from a file, not generated."]
             grids = [pairs.grid for pairs in self._file.values()]
             stored = len(self._file["train"].inputs)
             self.train_size = s.train_size or max(stored - s.val_size, 1)
@@ -68,6 +71,11 @@ class FunctionMaps(Task[FunctionMapSettings]):
                     f"train_size and val_size take {self.train_size + s.val_size} functions, but "
                     f"{s.dataset.path} has {stored} to train on."
                 )
+        elif s.dataset.name != GENERATED:
+            raise InputError(
+                f"This experiment maps functions to functions. Choose dataset={GENERATED}, or "
+                "dataset=custom with dataset.path at an .npz file of them."
+            )
         else:
             # Solving takes seconds, and the settings and `revision` decide what it gives.
             self.fingerprints = {s.dataset.name: "generated"}
@@ -170,7 +178,8 @@ class FunctionMaps(Task[FunctionMapSettings]):
 
     def _apply(self, grid: np.ndarray, params: Params, inputs: Array) -> Array:
         before, after = (scale[None, None] for scale in self._scales)
-        return self.net.apply(params, inputs / before, grid) * after
+        outputs: Any = self.net.apply(params, inputs / before, grid)
+        return outputs * after
 
     @cached_property
     def _compiled(self) -> dict[str, Callable[..., Array]]:

@@ -103,7 +103,8 @@ class Universality(Task[UniversalitySettings]):
 
     def loss(self, params: Params, data: Array, batch: None, key: Array) -> Array:
         x = jax.random.normal(key, (self.settings.batch_size, *self.shape))
-        return jnp.square(self.net.apply(params, x) - self.target(x) / data).mean()
+        prediction: Any = self.net.apply(params, x)
+        return jnp.square(prediction - self.target(x) / data).mean()
 
     def schedule(self, step: Array) -> Array:
         return 1 - step / self.steps
