@@ -77,6 +77,30 @@ set-sizes: ## Accuracy and time per step for sets of 2 to 5 digits
 
 # Pictures and chairs
 
+# Data set $(1), unless ARGS names another.
+pictures = image2d$(if $(findstring dataset=,$(ARGS)),, dataset=$(1))
+
+figure2: ## Pictures: PSNR and one picture during training, on ukiyo-e
+	$(call reproduce,$(call pictures,ukiyoe))
+
+figure3: ## Pictures: the ground truth beside both nets, on cats
+	$(call reproduce,$(call pictures,afhq))
+
+figure6: ## The same on ukiyo-e
+	$(call reproduce,$(call pictures,ukiyoe))
+
+figure7: ## Pictures: ten times the steps, on cats
+	$(call reproduce,figure7)
+
+table5: ## Chairs: PSNR on unseen poses
+	$(call reproduce,table5)
+
+figure4: ## Each chair from an unseen pose, and on a turntable
+	$(call reproduce,table5)
+
+figure8: ## One chair from several unseen poses
+	$(call reproduce,table5)
+
 # Other algebras
 
 # Functions and operators

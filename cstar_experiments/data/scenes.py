@@ -1,8 +1,11 @@
 """Objects to represent in 3D, each as pictures with their poses."""
 
+import functools
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +14,7 @@ from cstar_experiments.data.cameras import Camera
 from cstar_experiments.data.pictures import fit_picture, read_picture
 from cstar_experiments.data.view_formats import Frame, holds_views, read_capture
 from cstar_experiments.errors import InputError
+from cstar_experiments.settings import Dataset, cache_dir
 
 #: In order of preference, for a mesh that is saved in several formats.
 _MESH_SUFFIXES = (".obj", ".glb", ".gltf", ".ply", ".off", ".stl")
@@ -28,9 +32,6 @@ class Views:
     def __len__(self) -> int:
         return len(self.poses)
 
-    def __getitem__(self, part: slice) -> "Views":
-        return Views(self.pictures[part], self.poses[part], self.camera)
-
 
 @dataclass(frozen=True)
 class Scene:
@@ -39,6 +40,28 @@ class Scene:
     test: Views
     near: float
     far: float
+
+    def arrays(self) -> Iterator[np.ndarray]:
+        """All that was read, but for the name."""
+        for views in (self.train, self.test):
+            yield from (views.pictures, views.poses, np.array(astuple(views.camera)).round(6))
+        yield np.array([self.near, self.far])
+
+
+def first_scenes(
+    dataset: Dataset, data_dir: Path, count: int, resolution: int, test_views: int | None
+) -> tuple[list[Scene], bool]:
+    """The first `count` objects, and whether they are the built-in chairs."""
+    place = dataset.location(data_dir)
+    # A dangling link is data that has gone missing, not an absence of data.
+    absent = dataset.name == "chairs" and not os.path.lexists(place)
+    built_in = dataset.path is None and (absent or dataset.name == "simple_chairs")
+    if built_in and absent:
+        _announce_built_in(place)
+    sources: Iterable[Path | int] = range(count) if built_in else find_objects(place, count)
+    cache = cache_dir() / "views"
+    folders = (object_views(source, resolution, cache) for source in sources)
+    return [read_scene(*folder, resolution, test_views) for folder in folders], built_in
 
 
 def find_objects(path: Path, count: int) -> list[Path]:
@@ -76,6 +99,11 @@ def read_scene(name: str, folder: Path, resolution: int, test_views: int | None 
     """The views in `folder`, cropped and resized to `resolution` × `resolution`."""
     train, test, near, far = read_capture(folder)
     return Scene(name, _views(train, resolution), _views(test[:test_views], resolution), near, far)
+
+
+@functools.cache
+def _announce_built_in(place: Path) -> None:
+    print(f"{place} does not exist, so the built-in chairs are used.", file=sys.stderr)
 
 
 def _views(frames: list[Frame], resolution: int) -> Views:

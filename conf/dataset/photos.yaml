@@ -1,0 +1,3 @@
+# Five photographs that ship with scikit-image.
+name: photos
+path: null

@@ -1,0 +1,3 @@
+# Chairs made of boxes, built in code.
+name: simple_chairs
+path: null

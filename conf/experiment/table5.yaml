@@ -1,0 +1,24 @@
+# @package _global_
+# make table5, figure4, figure8: docs/chairs.md gives the times and results/ the scores.
+defaults:
+  - override /dataset: chairs
+
+experiment: table5
+task: cstar_experiments.tasks.scenes.SceneFitting
+init: calibrated
+submodels: 3
+blocks: [1, 2]
+lr: 1e-3
+lr_decay: 0.1 # The rate falls geometrically to this fraction
+steps: 5000
+resolution: 64
+batch_size: 4 # Views of each object in a step
+rays: 32 # In each of those views
+samples: 128 # Points on a ray
+density: relu # or softplus
+frequencies: 20 # Per axis, from 1 to top_frequency
+top_frequency: 256
+turntable_frames: 24
+grid:
+  algebra: [diagonal, matrix]
+  seed: [0, 1, 2]

@@ -1,0 +1,10 @@
+# @package _global_
+# In so short a run, ReLU density can die and high frequencies only add noise.
+density: softplus
+top_frequency: 32
+width: 64
+samples: 48
+steps: 1500
+curve_points: 5
+test_size: 8
+turntable_frames: 16

@@ -1,0 +1,91 @@
+"""Whole pictures and views from a field, a chunk of pixels at a time, and their PSNR."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cstar_experiments.data.cameras import Camera, orbit_pose, rays, upright_axis
+from cstar_experiments.data.scenes import Scene
+from cstar_experiments.nets.fields import Field, PixelGrid, Rays, pixel_colours, ray_colours
+from cstar_experiments.tasks.base import in_chunks
+
+#: A perfect match scores 100 dB, since a record cannot hold infinity.
+LEAST_ERROR = 1e-10
+#: Degrees above the horizon of the turntable's camera.
+ELEVATION = 25.0
+
+
+@dataclass(frozen=True)
+class Stage:
+    """How an object was photographed: what a record must keep for drawing it from a new pose."""
+
+    camera: Camera
+    near: float
+    far: float
+    #: The cameras' mean distance from the origin.
+    distance: float
+    up: Sequence[float]
+
+    @classmethod
+    def of(cls, scene: Scene) -> Self:
+        poses = scene.train.poses
+        distance = float(np.linalg.norm(poses[:, :3, 3], axis=-1).mean())
+        up = upright_axis(poses).tolist()
+        return cls(scene.train.camera, scene.near, scene.far, distance, up)
+
+    @classmethod
+    def from_record(cls, stored: dict[str, Any]) -> Self:
+        rest = {key: value for key, value in stored.items() if key != "camera"}
+        return cls(Camera(**stored["camera"]), **rest)
+
+    def orbit(self, azimuth: float, elevation: float = ELEVATION) -> np.ndarray:
+        return orbit_pose(azimuth, elevation, self.distance, self.up)
+
+
+@dataclass(frozen=True)
+class Renderer:
+    frequencies: np.ndarray
+    samples: int
+    density: str
+    chunk: int
+
+    def draw(
+        self, field: Field, cameras: Sequence[Camera], poses: np.ndarray, bounds: np.ndarray
+    ) -> np.ndarray:
+        """One view of each sub-model, from cameras of one size: sub-models × height × width × 3."""
+        origins, directions = rays(poses, np.stack([camera.directions() for camera in cameras]))
+
+        def colours(pixels: np.ndarray) -> jax.Array:
+            part = Rays(*map(jnp.asarray, (origins, directions[:, pixels], bounds)))
+            return ray_colours(field, self.frequencies, part, self.samples, self.density)
+
+        return _assemble(colours, cameras[0].height, cameras[0].width, self.chunk)
+
+
+def draw_pictures(field: Field, grid: PixelGrid, submodels: int, chunk: int) -> np.ndarray:
+    """sub-models × height × width × 3, in [0, 1]."""
+    grid, side = jax.device_put(grid), len(grid.rows)
+    return _assemble(lambda part: pixel_colours(field, grid, part, submodels), side, side, chunk)
+
+
+def psnr(truth: np.ndarray, prediction: np.ndarray) -> np.ndarray:
+    """−10 log₁₀ of each picture's mean squared error, for uint8 truth and colours in [0, 1].
+
+    >>> float(psnr(np.zeros((4, 5, 3), np.uint8), np.full((4, 5, 3), 0.1)).round(6))
+    20.0
+    """
+    error = np.square(truth / 255 - prediction).mean((-3, -2, -1))
+    return -10 * np.log10(np.maximum(error, LEAST_ERROR))
+
+
+def as_bytes(colours: np.ndarray) -> np.ndarray:
+    return np.round(255 * np.nan_to_num(colours)).astype(np.uint8)
+
+
+def _assemble(colours: Any, height: int, width: int, chunk: int) -> np.ndarray:
+    pixels = in_chunks(colours, np.arange(height * width), min(chunk, height * width))
+    return pixels.swapaxes(0, 1).reshape(-1, height, width, 3)

@@ -1,0 +1,143 @@
+"""What the picture and the scene task share: each sub-model fits a signal of its own."""
+
+import hashlib
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import Annotated, Any, Literal, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import linen as nn
+from jax import Array
+from jax.tree_util import Partial
+from pydantic import Field
+
+from cstar_experiments.algebras import Algebra
+from cstar_experiments.errors import InputError
+from cstar_experiments.nets.submodel_methods import Outputs
+from cstar_experiments.nets.submodel_mlp import Prepared, SubmodelMLP, submodel_loss
+from cstar_experiments.settings import Count, Dataset, Depth, Init, NonNegative, Settings
+from cstar_experiments.tasks.base import Cost, Params, Task
+
+MAX_RESOLUTION = 4096
+#: Bytes of activations in one chunk of a split batch. A CPU gains from chunks that stay in its
+#: cache; an accelerator needs larger ones to keep busy.
+CHUNK_BYTES = {"cpu": 12e6, "accelerator": 2e9}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepresentationSettings(Settings):
+    dataset: Dataset
+    algebra: Algebra
+    method: Literal["auto", "literal", "column", "folded"]
+    init: Init
+    submodels: Count
+    width: Count
+    depth: Depth
+    slope: NonNegative
+    penalty: NonNegative
+    steps: Annotated[int, Field(ge=1, lt=2**31)]
+    resolution: Annotated[int, Field(ge=1, le=MAX_RESOLUTION)]
+
+
+S = TypeVar("S", bound=RepresentationSettings)
+
+
+class Representation(Task[S]):
+    """A step's loss is a mean over `items` pixels or rays, taken `chunk` of them at a time."""
+
+    submodel_axes = (0, 1)
+
+    #: The pixels or rays of one sub-model in one step.
+    items: int
+    #: How often the net is evaluated for one of them.
+    samples: int = 1
+
+    def __init__(self, settings: S, inputs: int, outputs: int) -> None:
+        self.settings, self.steps = settings, settings.steps
+        units = (inputs, *[settings.width] * (settings.depth - 1), outputs)
+        activation = partial(nn.leaky_relu, negative_slope=settings.slope)
+        self.net = SubmodelMLP(settings.algebra, units, settings.method, settings.init, activation)
+        if (size := sum(self.net.blocks())) != settings.submodels:
+            raise InputError(f"blocks sum to {size}, but submodels is {settings.submodels}.")
+
+    @abstractmethod
+    def errors(
+        self, prepared: Sequence[Prepared], data: Any, batch: Any, key: Array, items: Array
+    ) -> tuple[Array, Outputs]:
+        """The arguments of `submodel_loss`, for these of the step's items."""
+
+    @cached_property
+    def chunk(self) -> int:
+        budget = CHUNK_BYTES["cpu" if jax.default_backend() == "cpu" else "accelerator"]
+        # Every chunk reads all the weights, which pays only if its activations are as large.
+        pairs = sum(i * o for i, o in pairwise(self.net.units))
+        budget = max(budget, 4 * self.settings.algebra.dim * pairs)
+        points = self.items * self.samples
+        growing = self.net.activation_bytes(2 * points) - self.net.activation_bytes(points)
+        return -(-self.items // int(np.clip(np.ceil(growing / budget), 1, self.items)))
+
+    def cost(self) -> Cost:
+        memory = self.net.activation_bytes(self.chunk * self.samples)
+        return Cost(self.net.flops(self.items * self.samples), memory)
+
+    def init(self, key: Array) -> Params:
+        return self.net.init(key, method="layers")
+
+    def loss(self, params: Params, data: Any, batch: Any, key: Array) -> Array:
+        return self._share(self._prepare(params), data, batch, key, jnp.arange(self.items))
+
+    def loss_and_grad(
+        self, params: Params, data: Any, batch: Any, key: Array
+    ) -> tuple[Array, Params]:
+        """Folds the weights once, and sums the chunks' gradients before unfolding them."""
+        if self.chunk >= self.items:
+            return super().loss_and_grad(params, data, batch, key)
+        prepared, pull_back = jax.vjp(self._prepare, params)
+
+        def add_chunk(total: Any, start: Array) -> tuple[Any, None]:
+            items = start + jnp.arange(self.chunk)
+            part = jax.value_and_grad(self._share)(prepared, data, batch, key, items)
+            return jax.tree.map(jnp.add, total, part), None
+
+        zero = jnp.zeros((), jax.tree.leaves(params)[0].dtype)
+        nothing = zero, jax.tree.map(jnp.zeros_like, prepared)
+        (loss, grads), _ = jax.lax.scan(add_chunk, nothing, jnp.arange(0, self.items, self.chunk))
+        return loss, pull_back(grads)[0]
+
+    def field(self, params: Params) -> Partial:
+        """The sub-models' predictions, as a function of their features."""
+        return Partial(self._predict, self._prepare_prediction(params))
+
+    def net_details(self) -> dict[str, Any]:
+        return {"blocks": self.net.blocks(), "units": self.net.units}
+
+    def _prepare(self, params: Params) -> Any:
+        return self.net.apply(params, self.items * self.samples, method="prepare")
+
+    @cached_property
+    def _prepare_prediction(self) -> Any:
+        points = self.settings.resolution**2 * self.samples
+        return jax.jit(partial(self.net.apply, batch=points, diagonal_only=True, method="prepare"))
+
+    def _predict(self, prepared: Sequence[Prepared], x: Array) -> Array:
+        return self.net.predict(prepared, x)
+
+    def _share(self, prepared: Any, data: Any, batch: Any, key: Array, items: Array) -> Array:
+        """These items' part of the loss. Those past the last one pad a chunk, and count for 0."""
+        errors, outputs = self.errors(prepared, data, batch, key, items % self.items)
+        real = (items < self.items)[None, :, None]
+        outputs = outputs._replace(off_diagonal=real * outputs.off_diagonal)
+        mean = submodel_loss(real * errors, outputs, self.settings.penalty)
+        return mean * (len(items) / self.items)
+
+
+def digest(arrays: Iterable[np.ndarray]) -> str:
+    total = hashlib.sha256()
+    for array in arrays:
+        total.update(repr(array.shape).encode() + array.tobytes())
+    return total.hexdigest()[:16]

@@ -1,0 +1,187 @@
+"""Each sub-model learns one object, as a volume of colour and density, from posed pictures."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Annotated, Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from pydantic import Field
+
+from cstar_experiments.data.cameras import rays
+from cstar_experiments.data.scenes import Scene, first_scenes
+from cstar_experiments.errors import InputError
+from cstar_experiments.nets.fields import Rays, axis_frequencies, shade
+from cstar_experiments.nets.submodel_methods import Outputs
+from cstar_experiments.nets.submodel_mlp import Prepared
+from cstar_experiments.settings import Count, Positive
+from cstar_experiments.tasks.base import Params, Results
+from cstar_experiments.tasks.drawing import Renderer, Stage, as_bytes, psnr
+from cstar_experiments.tasks.representation import Representation, RepresentationSettings, digest
+
+#: The held-out views of each object that the record keeps as pictures.
+SHOWN_VIEWS = 6
+#: A render is empty if it darkens white by less than this fraction of what the truth does.
+EMPTY = 0.02
+
+STAND_IN = (
+    "Stand-in data: the paper does not name its three ShapeNet chairs, so PSNR compares the nets "
+    "with each other, not with the paper."
+)
+BUILT_IN = "Built-in chairs: these are boxes made in code, not a data set."
+
+
+@dataclass(frozen=True, kw_only=True)
+class SceneSettings(RepresentationSettings):
+    #: Views of each object in a step, and rays in each of those.
+    batch_size: Count
+    rays: Annotated[int, Field(ge=1, le=2**16)]
+    #: Points on a ray.
+    samples: Annotated[int, Field(ge=2, le=4096)]
+    density: Literal["relu", "softplus"]
+    #: Angular frequencies per axis, from 1 to `top_frequency`.
+    frequencies: Annotated[int, Field(ge=1, le=1024)]
+    top_frequency: Positive
+    #: The learning rate falls geometrically, to this fraction of `lr`.
+    lr_decay: Positive
+    test_size: Count | None
+    turntable_frames: Annotated[int, Field(ge=1, le=360)]
+
+
+class Photographs(NamedTuple):
+    """The training views of all objects, one after another."""
+
+    colours: Any
+    poses: Any
+    #: For each object, its camera's rays and its near and far.
+    directions: Any
+    bounds: Any
+
+
+class SceneFitting(Representation[SceneSettings]):
+    """Squared error of rendered rays, plus the penalty on the raw outputs along them."""
+
+    settings_type = SceneSettings
+    revision = 1
+
+    def __init__(self, settings: SceneSettings, data_dir: Path) -> None:
+        super().__init__(settings, 6 * settings.frequencies, outputs=4)
+        self.items, self.samples = settings.batch_size * settings.rays, settings.samples
+        self.scenes, built_in = first_scenes(
+            settings.dataset, data_dir, settings.submodels, settings.resolution, settings.test_size
+        )
+        fewest = min(self.scenes, key=lambda scene: len(scene.train))
+        if settings.batch_size > len(fewest.train):
+            raise InputError(
+                f"batch_size is {settings.batch_size}, but {fewest.name} has only "
+                f"{len(fewest.train)} training views. Pass batch_size={len(fewest.train)} or less."
+            )
+        self.notes = [STAND_IN] * (settings.dataset.name != "custom") + [BUILT_IN] * built_in
+        name = "simple_chairs" if built_in else settings.dataset.name
+        self.fingerprints = {name: digest(a for scene in self.scenes for a in scene.arrays())}
+        self.bounds = np.array([[scene.near, scene.far] for scene in self.scenes])
+        frequencies = axis_frequencies(settings.frequencies, settings.top_frequency)
+        self.renderer = Renderer(frequencies, settings.samples, settings.density, self.chunk)
+
+    def data(self) -> Photographs:
+        views = [scene.train for scene in self.scenes]
+        colours = np.concatenate([part.pictures for part in views])
+        return Photographs(
+            colours.reshape(len(colours), -1, 3),
+            np.concatenate([part.poses for part in views]),
+            np.stack([part.camera.directions() for part in views]),
+            self.bounds,
+        )
+
+    def batches(self, start: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each ray's view (steps × objects × views) and pixel (steps × objects × rays)."""
+        settings, sizes = self.settings, [len(scene.train) for scene in self.scenes]
+        views, pixels = [], []
+        for step in range(start, start + count):
+            random = np.random.default_rng([settings.seed, 1, step])
+            views.append([random.permutation(size)[: settings.batch_size] for size in sizes])
+            pixels.append(random.integers(settings.resolution**2, size=(len(sizes), self.items)))
+        firsts = np.cumsum(sizes) - sizes
+        return (np.array(views) + firsts[:, None]).astype(np.int32), np.array(pixels, np.int32)
+
+    def errors(
+        self, prepared: Sequence[Prepared], data: Photographs, batch: Any, key: Array, items: Array
+    ) -> tuple[Array, Outputs]:
+        views, pixels = batch[0][:, items // self.settings.rays], batch[1][:, items]
+        local = jnp.take_along_axis(data.directions, pixels[..., None], axis=1)
+        origins, directions = rays(data.poses[views], local[:, :, None])
+
+        def jitter(item: Array) -> Array:
+            # Keyed by the ray, so that it does not depend on how the batch is split.
+            return jax.random.uniform(jax.random.fold_in(key, item), (len(views), self.samples))
+
+        depths, x = Rays(origins[:, :, 0], directions[:, :, 0], data.bounds).sample(
+            jnp.asarray(self.renderer.frequencies), self.samples, jax.vmap(jitter, 0, 1)(items)
+        )
+        raw = self.net.run(prepared, x)
+        colours = shade(raw.diagonal, depths, self.settings.density)
+        along_ray = raw.off_diagonal.reshape(*views.shape, -1).mean(-1, keepdims=True)
+        errors = jnp.square(colours - data.colours[views, pixels].astype(x.dtype) / 255)
+        return errors, Outputs(colours, jnp.broadcast_to(along_ray, colours.shape))
+
+    def schedule(self, step: Array) -> Array:
+        return self.settings.lr_decay ** (step / self.steps)
+
+    def curve_point(self, params: Params, data: Any) -> dict[str, Any]:
+        drawn = self._held_out(self.field(params), 0)
+        truth = np.stack([scene.test.pictures[0] for scene in self.scenes])
+        return {"psnr": psnr(truth, drawn).mean(), "snapshot": np.hstack(list(as_bytes(drawn)))}
+
+    def results(self, params: Params, data: Any) -> Results:
+        field, counts = self.field(params), [len(scene.test) for scene in self.scenes]
+        drawn = np.stack([self._held_out(field, view) for view in range(max(counts))], axis=1)
+        stages = [Stage.of(scene) for scene in self.scenes]
+        objects: list[dict[str, Any]] = [
+            _scores(scene, views[: len(scene.test)]) | {"stage": asdict(stage)}
+            for scene, views, stage in zip(self.scenes, drawn, stages, strict=True)
+        ]
+        metrics = {key: fmean(one[key] for one in objects) for key in ("psnr", "white_psnr")}
+        metrics["empty_renders"] = sum(one["empty"] for one in objects)
+        details = {
+            "net": self.net_details(),
+            "submodels": objects,
+            "frequencies": self.renderer.frequencies.tolist(),
+        }
+        shown = min(SHOWN_VIEWS, *counts)
+        pictures = {
+            "truth": _sheet(np.stack([scene.test.pictures[:shown] for scene in self.scenes])),
+            "prediction": _sheet(as_bytes(drawn[:, :shown])),
+            "turntable": self._turntable(field, stages),
+        }
+        return Results(metrics, details, pictures)
+
+    def _held_out(self, field: Any, view: int) -> np.ndarray:
+        tests = [scene.test for scene in self.scenes]
+        poses = np.stack([test.poses[view % len(test)] for test in tests])
+        return self.renderer.draw(field, [test.camera for test in tests], poses, self.bounds)
+
+    def _turntable(self, field: Any, stages: Sequence[Stage]) -> np.ndarray:
+        cameras, frames = [stage.camera for stage in stages], []
+        for azimuth in np.linspace(0, 360, self.settings.turntable_frames, endpoint=False):
+            poses = np.stack([stage.orbit(azimuth) for stage in stages])
+            frames.append(np.hstack(list(self.renderer.draw(field, cameras, poses, self.bounds))))
+        return as_bytes(np.stack(frames))
+
+
+def _scores(scene: Scene, drawn: np.ndarray) -> dict[str, Any]:
+    truth = scene.test.pictures
+    return {
+        "name": scene.name,
+        "psnr": float(psnr(truth, drawn).mean()),
+        "white_psnr": float(psnr(truth, np.ones_like(drawn)).mean()),
+        "empty": bool(1 - drawn.mean() < EMPTY * (1 - truth.mean() / 255)),
+    }
+
+
+def _sheet(pictures: np.ndarray) -> np.ndarray:
+    """One picture, with a column for each object and a row for each view."""
+    return np.hstack([np.vstack(list(views)) for views in pictures])
