@@ -37,6 +37,17 @@ def test_greys_of_any_depth(tmp_path, levels, name):
     np.testing.assert_array_equal(reread(Image.fromarray(levels), tmp_path / name), GREY)
 
 
+def test_a_phones_heic_picture_is_read_upright(tmp_path):
+    upright = np.full((32, 16, 3), 30, np.uint8)
+    upright[:16, :, 0] = 220
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    stored = Image.fromarray(np.rot90(upright))
+    read = reread(stored, tmp_path / "a.HEIC", exif=exif.tobytes(), quality=-1, chroma=444)
+    np.testing.assert_allclose(read.astype(int), upright, atol=3)
+    assert picture_files(tmp_path) == [tmp_path / "a.HEIC"]
+
+
 def test_cmyk_and_palette(tmp_path):
     picture = Image.fromarray(PIXELS)
     np.testing.assert_array_equal(reread(picture.convert("CMYK"), tmp_path / "a.tif"), PIXELS)

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
@@ -47,8 +48,8 @@ def read_capture(folder: Path) -> Capture:
 
 
 def read_pose(path: Path) -> np.ndarray:
-    """A pose from a text file of 16 numbers."""
-    return _checked_pose([word for line in _lines(path) for word in line], str(path))
+    """A pose from a text file of 16 numbers, row by row. Commas and brackets may part them."""
+    return _checked_pose(re.findall(r"[^\s,\[\]]+", _text(path)), str(path))
 
 
 def _halves(frames: list[Frame], source: Path) -> tuple[list[Frame], list[Frame]]:

@@ -45,6 +45,11 @@ class Stage:
     def orbit(self, azimuth: float, elevation: float = ELEVATION) -> np.ndarray:
         return orbit_pose(azimuth, elevation, self.distance, self.up)
 
+    def bounds(self, pose: np.ndarray) -> np.ndarray:
+        """Near and far, moved so that they enclose the object from a nearer or farther camera."""
+        shift = np.linalg.norm(pose[:3, 3]) - self.distance
+        return np.maximum(np.array([self.near, self.far]) + shift, 0)
+
 
 @dataclass(frozen=True)
 class Renderer:
