@@ -1,5 +1,4 @@
 # @package _global_
-widths: {cstar: 4, deepset_invariant: 8, deepset_equivariant: 8, deepset_mlp: 8}
 depth: 2
 train_size: 100
 steps: 20

@@ -81,9 +81,9 @@ class DigitSums(Task[DigitSumSettings]):
             )
         labels = images.train.labels
         kept, held = hold_out(labels, max(1, len(labels) // 10) if settings.val_size else 0)
-        self._order = np.concatenate([kept, held])
+        self.order = np.concatenate([kept, held])
         digits = np.array([int(name) for name in images.classes], np.int32)
-        self.digits = digits[np.concatenate([labels[self._order], images.test.labels])]
+        self.digits = digits[np.concatenate([labels[self.order], images.test.labels])]
         self._trained_on, self._first_test = len(kept), len(labels)
         # Only the training sets follow the seed, so all runs are scored on the same sets.
         self.sets = {
@@ -95,7 +95,7 @@ class DigitSums(Task[DigitSumSettings]):
 
     @cached_property
     def features(self) -> Features:
-        images = np.concatenate([self._images.train.images[self._order], self._images.test.images])
+        images = np.concatenate([self._images.train.images[self.order], self._images.test.images])
         labels = self.digits[: self._trained_on]
         return cached_features(images, labels, self.settings.cnn_steps, self._data_dir)
 

@@ -1,0 +1,207 @@
+"""The sum of digits: Table 4, Figures 5 and 9, and larger sets."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from cstar_experiments.reports.items import (
+    Cell,
+    Estimate,
+    Figure,
+    Report,
+    Table,
+    beside_paper,
+    mean_of,
+)
+from cstar_experiments.reports.plots import COLOURS, curve, panels, plain
+from cstar_experiments.reports.variants import Variant, variants
+from cstar_experiments.training.records import Record
+
+MODELS = {
+    "deepset_invariant": "Invariant DeepSet",
+    "deepset_equivariant": "Equivariant DeepSet",
+    "cstar": "Group net",
+    "deepset_mlp": "DeepSet + MLP",
+}
+MODEL_COLOURS = dict(zip(MODELS, (COLOURS[i] for i in (0, 2, 1, 3)), strict=True))
+#: Table 4 of Hataya and Hashimoto, by training sets, for the first three of `MODELS`.
+PAPER = {
+    1000: ((0.408, 0.014), (0.571, 0.021), (0.783, 0.016)),
+    5000: ((0.731, 0.026), (0.811, 0.007), (0.922, 0.003)),
+    10000: ((0.867, 0.021), (0.836, 0.009), (0.943, 0.005)),
+    50000: ((0.933, 0.005), (0.862, 0.002), (0.971, 0.001)),
+}
+#: The training sets of Figures 5 and 9.
+FIGURE_SETS = 10000
+SPREAD = "Mean ± standard deviation over n seeds."
+BANDS = "Lines are means and bands one standard deviation over seeds, on at most 1,000 test sets."
+OUR_CHOICES = (
+    "The feature CNN and the calibrated initialisation, here U(±1/√fan_in), are our choices: the "
+    "paper gives neither. Expect its order of the nets to be matched better than its values."
+)
+EXTRA = "DeepSet + MLP has half of its layers after the pooling, and is not in the paper."
+
+
+def table4(records: Sequence[Record]) -> Iterator[Table]:
+    for variant in _without_figure9(_variants(records, "train_size")):
+        task = (variant.shared.get("dataset", "mnist"), variant.shared.get("set_size", 3))
+        published = PAPER if task == ("mnist", 3) else {}
+        compared = list(MODELS)[:3] if published else []
+        rows: list[list[Cell]] = []
+        for size in sorted(variant.values("train_size", published)):
+            theirs = dict(zip(compared, published.get(size, ()), strict=False))
+            rows.append([size])
+            for model in MODELS:
+                ours = mean_of(variant.cell({"train_size": size, "model": model}), "accuracy")
+                paper = Estimate(*theirs[model]) if model in theirs else None
+                rows[-1] += beside_paper(ours, paper) if model in compared else [ours]
+        headers = ["Training sets"]
+        for model, name in MODELS.items():
+            headers += [name, *["Paper", "Difference"] * (model in compared)]
+        counts = {r.settings["model"]: r.metrics["parameters"] for r in variant.records}
+        sizes = [f"{name} {counts[model]:,}" for model, name in MODELS.items() if model in counts]
+        notes = [SPREAD, EXTRA]
+        if variant.cells:
+            details = variant.records[0].details
+            notes += [
+                f"Parameters: {'; '.join(sizes)}.",
+                f"The CNN reads {details['cnn_accuracy']:.3f} of the test images correctly. Adding "
+                f"up its readings would score {details['summed_readings']:.3f}, and always "
+                f"answering the commonest sum {details['commonest_sum']:.3f}.",
+            ]
+        title = variant.title("Table 4: test accuracy on the sum of digits")
+        yield Table(title, headers, rows, [*notes, *variant.notes(OUR_CHOICES)])
+
+
+def figure5(records: Sequence[Record]) -> Iterator[Table | Figure]:
+    for variant in _without_figure9(_variants(records, "train_size")):
+        sizes = variant.values("train_size")
+        if FIGURE_SETS in sizes:
+            yield _curves(variant, "Figure 5: test accuracy", "train_size", [FIGURE_SETS])
+        if others := [size for size in sizes if size != FIGURE_SETS]:
+            yield _curves(variant, "Figure 5 with other numbers of sets", "train_size", others)
+        if sizes:
+            yield _speeds(variant, "train_size", "Training sets")
+
+
+def figure9(records: Sequence[Record]) -> Iterator[Table | Figure]:
+    found = [variant for variant in _variants(records, "lr") if variant.cells]
+    swept = [variant for variant in found if len(variant.values("lr")) > 1]
+    for variant in swept or found:
+        rates = variant.values("lr")
+        yield _curves(variant, "Figure 9: test accuracy over learning rates", "lr", rates)
+        rows: list[list[Cell]] = [
+            [f"{lr:g}", *(mean_of(variant.cell({"lr": lr, "model": m}), "accuracy") for m in MODELS)]
+            for lr in rates
+        ]
+        title = variant.title("Final test accuracy over learning rates")
+        notes = [SPREAD, *variant.notes(OUR_CHOICES)]
+        yield Table(title, ["Learning rate", *MODELS.values()], rows, notes)
+        yield _speeds(variant, "lr", "Learning rate")
+
+
+def set_sizes(records: Sequence[Record]) -> Iterator[Table | Figure]:
+    for variant in _variants(records, "set_size", "algebra.degree"):
+        if not variant.cells:
+            continue
+        title = variant.title("Sets of different sizes")
+        figure, axes = panels(title, columns=2)
+        rows: list[list[Any]] = []
+        for model, name in MODELS.items():
+            own: list[list[Any]] = [
+                [size, name, mean_of(cell, "accuracy"), _milliseconds(cell), _parameters(cell)]
+                for size in variant.values("set_size")
+                if (cell := variant.cell({"set_size": size, "model": model}))
+            ]
+            for panel, column in zip(axes.flat, (2, 3), strict=True):
+                points = [(row[0], row[column].value, row[column].spread or 0) for row in own]
+                if points:
+                    style = {"marker": "o", "capsize": 3, "color": MODEL_COLOURS[model]}
+                    panel.errorbar(*zip(*points, strict=True), label=name, **style)
+                panel.set(xlabel="Digits in a set", xticks=variant.values("set_size"))
+            rows += own
+        axes[0, 0].set_ylabel("Test accuracy")
+        axes[0, 1].set(ylabel="Milliseconds per training step", yscale="log")
+        axes[0, 1].legend(frameon=False)
+        notes = [
+            f"{SPREAD} A run's time is the median over its compiled calls, by the clock.",
+            "Widths are the same at every size, so only at size 3 do the parameter counts match.",
+            *variant.notes(OUR_CHOICES),
+        ]
+        headers = ["Set size", "Net", "Test accuracy", "ms per step", "Parameters"]
+        yield Table(title, headers, sorted(rows, key=lambda row: row[0]), notes)
+        yield Figure(title, figure, notes)
+
+
+def steps_to_reach(record: Record, accuracy: float) -> int:
+    """The first step of the curve at or above `accuracy`, which its last point must be."""
+    return next(point["step"] for point in record.history() if point["accuracy"] >= accuracy)
+
+
+def _variants(records: Sequence[Record], *axes: str) -> list[Variant]:
+    return variants(
+        records, ("model", *axes), lambda run: {"width": 32 if run["model"] == "cstar" else 96}
+    )
+
+
+def _without_figure9(found: Sequence[Variant]) -> Iterator[Variant]:
+    """Figure 9 trains at further rates in the same experiment, and has a table of its own."""
+    kept: list[dict[str, Any]] = []
+    for variant in sorted(found, key=lambda variant: variant.shared.get("lr") != 1e-3):
+        rest = {key: value for key, value in variant.shared.items() if key != "lr"}
+        if rest not in kept or variant.values("train_size") != [FIGURE_SETS]:
+            kept.append(rest)
+            yield variant
+
+
+def _curves(variant: Variant, text: str, key: str, values: Sequence[Any]) -> Figure:
+    columns = min(len(values), 3)
+    title = variant.title(text)
+    size = (4.2, 3.2) if len(values) > 1 else (6.5, 4)
+    figure, axes = panels(title, -(-len(values) // columns), columns, size, sharey=True)
+    lines = {}
+    for panel, value in zip(axes.flat, values, strict=False):
+        for model, name in MODELS.items():
+            if cell := variant.cell({key: value, "model": model}):
+                curve(panel, cell, "accuracy", name, color=MODEL_COLOURS[model], linewidth=1.2)
+                lines[name] = panel.lines[-1]
+        panel.set_title(plain(f"{key}={value}"), fontsize=10)
+        panel.locator_params("x", nbins=5)
+    for panel in axes.flat[len(values) :]:
+        panel.set_axis_off()
+    for panel in axes[:, 0]:
+        panel.set_ylabel("Test accuracy")
+    axes.flat[-1].legend(lines.values(), lines, frameon=False, loc="lower right")
+    return Figure(title, figure, [BANDS, EXTRA, *variant.notes(OUR_CHOICES)])
+
+
+def _speeds(variant: Variant, key: str, header: str) -> Table:
+    rows = []
+    for value in variant.values(key):
+        cells = [variant.cell({key: value, "model": model}) for model in MODELS]
+        goal = min(record.history()[-1]["accuracy"] for cell in cells for record in cell)
+        steps = [[steps_to_reach(record, goal) for record in cell] for cell in cells]
+        row: list[Cell] = [f"{value:g}" if key == "lr" else value, Estimate(goal)]
+        rows.append(row + [Estimate.over_seeds(each, ",.0f") for each in steps])
+    spacing = "Steps are known only to the spacing of the curve's points."
+    return Table(
+        variant.title("Steps to reach the weakest run's final accuracy"),
+        [header, "That accuracy", *MODELS.values()],
+        rows,
+        [f"{SPREAD} {spacing}", *variant.notes(OUR_CHOICES)],
+    )
+
+
+def _milliseconds(seeds: Sequence[Record]) -> Estimate:
+    return Estimate.over_seeds((1000 * r.provenance["step_seconds"] for r in seeds), ".2f")
+
+
+def _parameters(seeds: Sequence[Record]) -> Estimate:
+    return Estimate(seeds[0].metrics["parameters"], style=",.0f")
+
+
+REPORTS = {
+    "table4": Report("table4", table4),
+    "figure5": Report("table4", figure5),
+    "figure9": Report("table4", figure9),
+    "set-sizes": Report("set_sizes", set_sizes),
+}
