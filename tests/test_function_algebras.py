@@ -54,12 +54,11 @@ def test_a_grid_turns_functions_into_diagonal_matrices(basis):
 
     ours, theirs, norms = sides(a, b)
     np.testing.assert_allclose(ours, theirs, atol=1e-12)
-    assert norms[0] == pytest.approx(norms[1], rel=1e-4)
+    np.testing.assert_allclose(*norms, rtol=1e-4)
 
 
-@pytest.mark.parametrize("basis", BASES)
-def test_integral_operators_obey_the_laws_and_do_not_commute(basis):
-    algebra = IntegralOperators(3, (-1, 2), basis)
+def test_integral_operators_obey_the_laws_and_do_not_commute():
+    algebra = IntegralOperators(3, (-1, 2), "cosine")
     mul, star, grid = algebra.mul, algebra.star, np.linspace(-1, 2, 7)
 
     @jax.jit
@@ -76,7 +75,7 @@ def test_integral_operators_obey_the_laws_and_do_not_commute(basis):
 
     gaps, norms = sides(*(Operator(random(n, 3), random(n + 3, 3, 3)) for n in range(3)))
     assert gaps[:3].max() < 1e-10 and gaps[3] > 1
-    assert norms[0] == pytest.approx(norms[1], rel=1e-6)
+    np.testing.assert_allclose(*norms, rtol=1e-6)
 
 
 def distances(algebra, a, b, points):

@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 from numpy.polynomial.chebyshev import chebval
+from random_weights import randomised
 
 from cstar_experiments.algebras import AlgebraError, BlockDiagonal, Diagonal, Matrices
 from cstar_experiments.algebras.functions import Functions
@@ -22,14 +23,6 @@ from cstar_experiments.nets.shallow import ShallowNet
 def float64():
     with jax.enable_x64():
         yield
-
-
-def randomised(net, x, *grid):
-    """Weights of which none is zero, and the compiled net with them."""
-    rng = np.random.default_rng(0)
-    shapes = jax.eval_shape(lambda: net.init(jax.random.key(0), x, *grid))["params"]
-    params = {name: rng.normal(size=leaf.shape) / 2 for name, leaf in shapes.items()}
-    return params, jax.jit(lambda x: net.apply({"params": params}, x, *grid))
 
 
 def normal(*shape):
@@ -91,7 +84,7 @@ def test_an_operator_net_converges_as_its_grid_is_refined():
 )
 def test_a_grid_that_does_not_fit_is_refused(net, grid, message):
     with pytest.raises(AlgebraError, match=message):
-        net.init(jax.random.key(0), normal(3, 4, 1), grid)
+        randomised(net, normal(3, 4, 1), grid)
 
 
 @pytest.mark.parametrize("algebra", [Matrices(3), Diagonal(3), BlockDiagonal([1, 2])])

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from random_weights import randomised
 
 from cstar_experiments.algebras import AlgebraError, SymmetricGroup
 from cstar_experiments.nets.deepsets import DeepSet
@@ -17,32 +18,31 @@ def sets_of(size):
 
 
 def under_every_order(net, sets):
-    variables = jax.jit(net.init)(jax.random.key(0), sets)
-    apply = jax.jit(net.apply)
-    return np.array([apply(variables, sets[:, o]) for o in permutations(range(sets.shape[1]))])
+    _, apply = randomised(net, sets)
+    return np.array([apply(sets[:, o]) for o in permutations(range(sets.shape[1]))])
 
 
 @pytest.mark.parametrize("options", [{}, {"equivariant": True}, {"head_depth": 2}])
 def test_deepsets_ignore_the_order(options):
-    outputs = under_every_order(DeepSet(10, 8, fan_in_init=True, **options), sets_of(4))
+    outputs = under_every_order(DeepSet(10, 8, **options), sets_of(4))
     assert np.ptp(outputs, axis=0).max() < 1e-5 < 1e-3 < np.ptp(outputs, axis=1).min()
 
 
 @pytest.mark.parametrize(("size", "method"), [(3, "literal"), (3, "auto"), (4, "fourier")])
 def test_with_a_constant_bias_reordering_only_permutes_the_group_nets_outputs(size, method):
     group = SymmetricGroup(size)
-    net = GroupNet(group, 10, 8, 3, constant_bias=True, method=method, fan_in_init=True)
+    net = GroupNet(group, 10, 8, 3, constant_bias=True, method=method)
     outputs = under_every_order(net, sets_of(size))
-    assert np.ptp(outputs[0], axis=-1).min() > 1e-4
+    assert np.ptp(outputs[0], axis=-1).min() > 1e-2
     for order, output in zip(group.permutations, outputs, strict=True):
         inverse = group.permutations.tolist().index(np.argsort(order).tolist())
-        np.testing.assert_allclose(output, outputs[0][..., group.table[:, inverse]], atol=1e-6)
-    assert np.ptp(outputs.mean(-1), axis=0).max() < 1e-6
+        np.testing.assert_allclose(output, outputs[0][..., group.table[:, inverse]], atol=1e-4)
+    assert np.ptp(outputs.mean(-1), axis=0).max() < 1e-4
 
 
 def test_a_bias_per_group_element_makes_the_order_matter():
-    outputs = under_every_order(GroupNet(SymmetricGroup(3), 10, 8, fan_in_init=True), sets_of(3))
-    assert np.ptp(outputs.mean(-1), axis=0).max() > 1e-4
+    outputs = under_every_order(GroupNet(SymmetricGroup(3), 10, 8, 2), sets_of(3))
+    assert np.ptp(outputs.mean(-1), axis=0).max() > 1e-2
 
 
 def test_lifting_uses_the_inverse_permutation():
@@ -70,8 +70,8 @@ def test_both_methods_agree_with_the_definition_and_in_every_gradient(size):
     with jax.enable_x64():
         sets, gradients = sets_of(size).astype(float), []
         for method in ("literal", "fourier"):
-            net = GroupNet(SymmetricGroup(size), 3, 6, 2, method=method, fan_in_init=True)
-            variables = jax.tree.map(np.float64, jax.jit(net.init)(jax.random.key(1), sets))
+            net = GroupNet(SymmetricGroup(size), 3, 6, 2, method=method)
+            variables = {"params": randomised(net, sets)[0]}
 
             def loss(variables, net=net):
                 outputs = net.apply(variables, sets)

@@ -21,7 +21,7 @@ class DeepSet(nn.Module):
 
     >>> net = DeepSet(outputs=10, width=96)
     >>> sets = jnp.ones((5, 3, 32))
-    >>> logits, variables = net.init_with_output(jax.random.key(0), sets)
+    >>> logits, variables = jax.eval_shape(net.init_with_output, jax.random.key(0), sets)
     >>> logits.shape, sum(leaf.size for leaf in jax.tree.leaves(variables))
     ((5, 10), 32074)
     """

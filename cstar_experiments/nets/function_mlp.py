@@ -45,12 +45,7 @@ class FunctionMLP(nn.Module):
     """`depth` dense layers whose weights and biases are functions, with leaky ReLU between them.
 
     Parameters `kernel_l[term, input, output]` and `bias_l[term, output]` hold the coefficients.
-
-    >>> import jax
-    >>> net = FunctionMLP(Functions(terms=3, interval=(0, 90)), outputs=10, width=16, depth=2)
-    >>> variables = net.init(jax.random.key(0), jnp.ones((2, 5, 64)), z=[0, 90])
-    >>> net.apply(variables, jnp.ones((1, 5, 64)), z=[31.4]).shape
-    (1, 5, 10)
+    docs/functions.md has an example.
     """
 
     algebra: Functions

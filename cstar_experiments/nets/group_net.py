@@ -31,7 +31,8 @@ class GroupNet(nn.Module):
 
     >>> import jax
     >>> net = GroupNet(SymmetricGroup(3), outputs=10, width=32)
-    >>> logits, variables = net.init_with_output(jax.random.key(0), jnp.ones((5, 3, 32)))
+    >>> sets = jnp.ones((5, 3, 32))
+    >>> logits, variables = jax.eval_shape(net.init_with_output, jax.random.key(0), sets)
     >>> logits.shape, sum(leaf.size for leaf in jax.tree.leaves(variables))
     ((5, 10, 6), 33276)
     """

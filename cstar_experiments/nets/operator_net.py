@@ -17,12 +17,7 @@ class OperatorNet(nn.Module):
     A function takes the place of one column in a net over matrices. The parameters are
     coefficients, so one net runs on any grid: `multiplier_l[p, input, output]`, `bias_l[p, output]`
     and, over `IntegralOperators`, `kernel_l[q, input, p, output]` for the term φ_p(s) φ_q(t).
-
-    >>> import jax, numpy as np
-    >>> net = OperatorNet(IntegralOperators(terms=4), outputs=1, width=8, depth=2)
-    >>> variables = net.init(jax.random.key(0), jnp.ones((5, 16, 1)), np.linspace(0, 1, 16))
-    >>> net.apply(variables, jnp.ones((5, 64, 1)), np.linspace(0, 1, 64)).shape
-    (5, 64, 1)
+    docs/operators.md has an example.
     """
 
     algebra: MultiplicationOperators | IntegralOperators

@@ -18,7 +18,8 @@ class ShallowNet(nn.Module):
     >>> import jax
     >>> from cstar_experiments.algebras import Matrices
     >>> x = jnp.ones((5, 2, 3, 3))
-    >>> ShallowNet(Matrices(3), width=8).init_with_output(jax.random.key(0), x)[0].shape
+    >>> net = ShallowNet(Matrices(3), width=8)
+    >>> jax.eval_shape(net.init_with_output, jax.random.key(0), x)[0].shape
     (5, 3, 3)
     """
 
