@@ -113,6 +113,12 @@ operators: ## Nets over operators on L², trained on one grid and scored on a fi
 universality: ## Error against width for the shallow net over matrices
 	$(call reproduce,universality)
 
+publish: ## Copy the finished records in RUNS to results/
+	$(BIN)/python scripts/publish.py $(call quote,$(RUNS)) $(ARGS)
+
+report: ## Rebuild the tables and plots in results/ from its records
+	$(BIN)/cstar-report all --runs results/records --out results
+
 test: ## Run the tests
 	$(BIN)/pytest -q -n 2 $(ARGS)
 

@@ -14,6 +14,7 @@ from cstar_experiments.entry import workers
 from cstar_experiments.entry.cells import build_run, refuse_unused, used_keys
 from cstar_experiments.entry.estimates import check, summary
 from cstar_experiments.errors import InputError, RunError, unknown
+from cstar_experiments.training.records import lower_is_better
 from cstar_experiments.training.run import Run
 
 
@@ -83,7 +84,7 @@ def _objective(run: Run, direction: object) -> str | None:
     objective = objective or choices[0]
     if objective not in choices:
         raise unknown("validation metric", objective, choices)
-    best = "minimize" if objective.endswith(("loss", "error")) else "maximize"
+    best = "minimize" if lower_is_better(objective) else "maximize"
     if direction is not None and best not in str(direction):
         raise InputError(f"To optimise {objective}, pass hydra.sweeper.direction={best}.")
     if run.options.dry_run and direction is not None:

@@ -9,10 +9,10 @@ import jax
 import numpy as np
 
 from cstar_experiments.errors import RunError
+from cstar_experiments.training.records import CHECKPOINTS
 from cstar_experiments.training.stepper import State
 
 FORMAT = 1
-CHECKPOINTS = "checkpoints"
 
 
 class Progress(NamedTuple):

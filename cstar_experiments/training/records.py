@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ RESULT = "result.json"
 HISTORY = "history.jsonl"
 STATUS = "status.json"
 LOCK = "lock"
+CHECKPOINTS = "checkpoints"
 
 #: For each key added to a released task, the value that keeps the earlier behaviour. At that value
 #: the key is left out of hashes and cell keys, so that earlier runs stay valid.
@@ -35,7 +37,7 @@ class Record:
     details: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
-    @property
+    @cached_property
     def settings(self) -> dict[str, Any]:
         return flatten(self.config)
 
@@ -61,6 +63,10 @@ def flatten(config: Mapping[str, Any]) -> dict[str, Any]:
     return {key: v for key, v in flat.items() if (key, v) not in EARLIER_BEHAVIOUR.items()}
 
 
+def lower_is_better(metric: str) -> bool:
+    return "loss" in metric or "error" in metric
+
+
 def run_name(config: Mapping[str, Any], fingerprints: Mapping[str, str], revision: int) -> str:
     """The run's folder: its main settings, then a hash of all that decides its result."""
     flat = flatten(config)
@@ -81,6 +87,8 @@ def read_record(folder: Path) -> Record:
         if version == FORMAT:
             parts = [dict(stored[key]) for key in ("config", "metrics", "provenance")]
             config, metrics, provenance = parts
+            if missing := {"experiment", "seed"} - config.keys():
+                raise KeyError(*missing)
             extras = stored.get("details", {}), stored.get("notes", [])
             return Record(folder, config, metrics, provenance, *extras)
     except FileNotFoundError as error:

@@ -1,0 +1,166 @@
+"""Tables 1 to 3 beside the paper's, and the demo."""
+
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from cstar_experiments.reports import paper
+from cstar_experiments.reports.items import (
+    Cell,
+    Estimate,
+    Figure,
+    Report,
+    Table,
+    beside_paper,
+    mean_of,
+)
+from cstar_experiments.reports.paper import DATASETS
+from cstar_experiments.reports.plots import NET_COLOURS, NETS, curve, panels
+from cstar_experiments.reports.variants import CALIBRATED, Variant, variants
+from cstar_experiments.training.records import Record
+
+PAIR = ("diagonal", "matrix")
+TRIO = ("diagonal", "block_diagonal", "matrix")
+METRICS = ("average", "ensemble")
+SPREAD = "Ours is the mean ± the standard deviation over n seeds."
+PAPER_SPREAD = (
+    f"{SPREAD} Sub-model sd is the standard deviation over a net's sub-models. The paper does not "
+    "say what its ± is."
+)
+FITTED = " The commutative MNIST and Fashion-MNIST cells of Table 1 were used in that fit."
+
+
+def table1(records: Sequence[Record]) -> Iterator[Table]:
+    for variant in variants(records, ("dataset", "submodels", "algebra")):
+        nets = variant.values("algebra", PAIR)
+        present = {(r.settings["dataset"], r.settings["submodels"]) for r in variant.records}
+        places = sorted(
+            present | set(paper.TABLE1),
+            key=lambda place: (variant.values("dataset", DATASETS).index(place[0]), place[1]),
+        )
+        for column, metric in enumerate(METRICS):
+            rows = []
+            for dataset, submodels in places:
+                published = paper.TABLE1.get((dataset, submodels), ())
+                theirs = dict(zip(PAIR, published[column::2], strict=False))
+                row: list[Cell] = [DATASETS.get(dataset, dataset), submodels]
+                for net in nets:
+                    cell = variant.cell(
+                        {"dataset": dataset, "submodels": submodels, "algebra": net}
+                    )
+                    row += _cells(cell, metric, theirs.get(net))
+                rows.append(row)
+            yield Table(
+                variant.title(f"Table 1: {metric} test accuracy"),
+                ["Data set", "Sub-models", *_headers(nets, metric)],
+                rows,
+                _notes(variant, FITTED, metric),
+            )
+
+
+def table2(records: Sequence[Record]) -> Iterator[Table]:
+    def usual(settings: Mapping[str, Any]) -> dict[str, int]:
+        return {"width": 8 if settings["algebra"] == "matrix" else 128}
+
+    for variant in variants(records, ("dataset", "algebra"), usual):
+        nets, rows = variant.values("algebra", PAIR), []
+        for dataset in variant.values("dataset", DATASETS):
+            row: list[Cell] = [DATASETS.get(dataset, dataset)]
+            for net in nets:
+                cell = variant.cell({"dataset": dataset, "algebra": net})
+                row += _cells(cell, "average", paper.TABLE2.get(dataset, {}).get(net))
+            rows.append(row)
+        sizes = {
+            f"{NETS[r.settings['algebra']]}: width {r.settings['width']}, "
+            f"{r.metrics['parameters']:,} parameters."
+            for r in variant.records
+        }
+        fitted = f"{FITTED} The loss's reduction was fitted to this table."
+        yield Table(
+            variant.title("Table 2: average test accuracy with little data"),
+            ["Data set", *_headers(nets, "average")],
+            rows,
+            [*sorted(sizes), *_notes(variant, fitted)],
+        )
+
+
+def table3(records: Sequence[Record]) -> Iterator[Table]:
+    for variant in variants(records, ("algebra",), lambda settings: {"algebra.blocks": (5, 5, 5)}):
+        own = variant.shared.get("dataset.parts") or variant.values("dataset") or DATASETS
+        rows = []
+        for dataset in own:
+            theirs = dict(zip(TRIO, paper.TABLE3.get(dataset, ()), strict=False))
+            row: list[Cell] = [DATASETS.get(dataset, dataset)]
+            for net in TRIO:
+                row += _cells(variant.cell({"algebra": net}), "average", theirs.get(net), dataset)
+            rows.append(row)
+        yield Table(
+            variant.title("Table 3: average test accuracy with three data sets in one net"),
+            ["Data set", *_headers(TRIO, "average")],
+            rows,
+            _notes(variant, FITTED),
+        )
+
+
+def demo(records: Sequence[Record]) -> Iterator[Table | Figure]:
+    for variant in variants(records, ("algebra",)):
+        cells = {net: variant.cell({"algebra": net}) for net in variant.values("algebra", PAIR)}
+        rows: list[list[Cell]] = [
+            [NETS[net], *(mean_of(cell, metric) for metric in METRICS), _parameters(cell)]
+            for net, cell in cells.items()
+        ]
+        title = variant.title(f"Test accuracy on {variant.shared.get('dataset', 'digits')}")
+        headers = ["Net", "Average", "Ensemble", "Parameters"]
+        yield Table(title, headers, rows, [SPREAD, *variant.notes()])
+        if variant.cells:
+            figure, axes = panels(f"{title} during training", columns=2, sharey=True)
+            for panel, metric in zip(axes.flat, METRICS, strict=True):
+                for net in filter(cells.get, cells):
+                    curve(panel, cells[net], metric, NETS[net], color=NET_COLOURS[net])
+                panel.set_title(f"{metric.capitalize()} of the sub-models", fontsize=10)
+            axes[0, 0].set_ylabel("Accuracy, mean ± sd over seeds")
+            axes[0, 0].legend(frameon=False)
+            yield Figure(f"{title} during training", figure)
+
+
+def _headers(nets: Sequence[str], metric: str) -> list[str]:
+    spread = ["Sub-model sd"] * (metric == "average")
+    return [header for net in nets for header in (NETS[net], "Paper", "Difference", *spread)]
+
+
+def _cells(
+    seeds: Sequence[Record],
+    metric: str,
+    theirs: tuple[float, float] | None,
+    dataset: str | None = None,
+) -> list[Cell]:
+    """Ours beside the paper's; with `dataset`, of the sub-models that trained on it."""
+    published = Estimate(*theirs) if theirs else None
+    if metric == "ensemble":
+        return beside_paper(mean_of(seeds, metric), published)
+    scores = [
+        [s["accuracy"] for s in record.details["submodels"] if dataset in (None, s["dataset"])]
+        for record in seeds
+    ]
+    ours = Estimate.over_seeds(map(statistics.fmean, scores)) if dataset else mean_of(seeds, metric)
+    spreads = [statistics.stdev(each) for each in scores if len(each) > 1]
+    spread = Estimate(statistics.fmean(spreads)) if spreads else None
+    return [*beside_paper(ours, published), spread]
+
+
+def _parameters(seeds: Sequence[Record]) -> Cell:
+    return Estimate(seeds[0].metrics["parameters"], style=",.0f") if seeds else None
+
+
+def _notes(variant: Variant, fitted: str, metric: str = "average") -> list[str]:
+    # The experiment's default is calibrated, so a table with no runs yet says so too.
+    notes = variant.notes(CALIBRATED + fitted) or [CALIBRATED + fitted]
+    return [PAPER_SPREAD if metric == "average" else SPREAD, *notes]
+
+
+REPORTS = {
+    "demo": Report("demo", demo),
+    "table1": Report("table1", table1),
+    "table2": Report("table2", table2),
+    "table3": Report("table3", table3),
+}

@@ -1,0 +1,142 @@
+"""Sorting records into tables, so that runs with different settings never share a cell."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cstar_experiments.training.records import Record
+
+#: Runs that differ only in these, or in their device, belong to one cell.
+WITHIN_CELL = ("seed", "method")
+CALIBRATED = (
+    "The initialisation is calibrated: it was fitted to the paper's accuracies, and is not known "
+    "to be the authors'. Agreement shows that the numbers can be produced, not that the "
+    "conclusions hold."
+)
+
+
+@dataclass(frozen=True)
+class Variant:
+    """Records that differ only in seed and along a report's axes: one table or figure."""
+
+    #: For each cell, one record per seed.
+    cells: Sequence[Sequence[Record]]
+    #: The settings that all cells share.
+    shared: Mapping[str, Any]
+    #: Those of them that tell this variant from the others.
+    distinct: Mapping[str, Any]
+
+    @property
+    def records(self) -> list[Record]:
+        return [record for cell in self.cells for record in cell]
+
+    def cell(self, axes: Mapping[str, Any]) -> Sequence[Record]:
+        """The records of the one cell with these settings; none if it has not been run."""
+        found = [cell for cell in self.cells if axes.items() <= cell[0].settings.items()]
+        if len(found) > 1:
+            raise LookupError(f"{axes} does not single out a cell.")
+        return found[0] if found else []
+
+    def values(self, key: str, expected: Iterable[Any] = ()) -> list[Any]:
+        """The `expected` values of a setting, then the others that occur, in order."""
+        first = list(expected)
+        found = {cell[0].settings.get(key) for cell in self.cells}
+        return first + sorted(found - set(first), key=natural_order)
+
+    def title(self, text: str) -> str:
+        scale = self.shared.get("scale", "paper")
+        shown = {"scale": scale} if scale != "paper" else {}
+        return f"{text} ({typed(label)})" if (label := shown | dict(self.distinct)) else text
+
+    def notes(self, calibrated: str = CALIBRATED) -> list[str]:
+        """The caveats that every table and figure carries, and then its settings."""
+        if not self.cells:
+            return []
+        records = self.records
+        hidden = ("experiment", "curve_points", "revision", "data")
+        shown = {k: v for k, v in self.shared.items() if v not in (None, ()) and k not in hidden}
+        devices = sorted({record.provenance.get("device", "?") for record in records})
+        minutes = sum(record.provenance.get("seconds", 0) for record in records) / 60
+        return [
+            *caveats(records, calibrated),
+            f"Settings: {typed(shown)}.",
+            f"{len(records)} runs on {' and '.join(devices)}, {minutes:,.1f} minutes in all.",
+        ]
+
+
+def variants(
+    records: Sequence[Record],
+    axes: Collection[str],
+    usual: Callable[[Mapping[str, Any]], Mapping[str, Any]] = lambda settings: {},
+) -> list[Variant]:
+    """Splits `records` by everything but `axes`, paper scale and the fullest first.
+
+    An axis `algebra.` stands for every key that starts so. Where a setting differs among cells by
+    design, `usual` gives its value for a run's other settings; a run with another stands apart.
+    With no records there is one empty variant.
+    """
+    prefixes = tuple(axis for axis in axes if axis.endswith("."))
+    versions = data_versions(records)
+    groups: dict[Any, dict[Any, dict[int, Record]]] = defaultdict(lambda: defaultdict(dict))
+    for record in sorted(records, key=lambda r: (r.settings.get("method") != "auto", r.folder)):
+        settings = {k: v for k, v in record.settings.items() if k not in WITHIN_CELL}
+        place = {k: v for k, v in settings.items() if k in axes or k.startswith(prefixes)}
+        expected = (usual(settings).items() & settings.items()) | place.items()
+        shared = {k: v for k, v in settings.items() if (k, v) not in expected}
+        shared |= {"revision": record.provenance.get("revision"), "data": versions[record.folder]}
+        cell = groups[frozenset(shared.items())][frozenset(place.items())]
+        cell.setdefault(record.settings["seed"], record)
+    common = frozenset.intersection(*groups) if groups else frozenset()
+    found = [
+        Variant(
+            [[cell[seed] for seed in sorted(cell)] for cell in cells.values()],
+            dict(sorted(shared)),
+            dict(sorted(shared - common)),
+        )
+        for shared, cells in groups.items()
+    ]
+    found.sort(key=lambda v: (v.shared.get("scale") != "paper", -len(v.records), typed(v.shared)))
+    return found or [Variant([], {}, {})]
+
+
+def data_versions(records: Sequence[Record]) -> dict[Any, int]:
+    """For each run's folder, 1 unless its data differs from the commonest under the same name."""
+    keys = {r.folder: (r.settings.get("dataset"), *_data_identity(r)) for r in records}
+    counts = Counter(keys.values())
+    seen: Counter[Any] = Counter()
+    version = {}
+    for key in sorted(counts, key=lambda key: (-counts[key], repr(key))):
+        seen[key[:-1]] += 1
+        version[key] = seen[key[:-1]]
+    return {folder: version[key] for folder, key in keys.items()}
+
+
+def caveats(records: Sequence[Record], calibrated: str = CALIBRATED) -> list[str]:
+    notes = [calibrated] if any(r.settings.get("init") == "calibrated" for r in records) else []
+    for scale in sorted({r.settings.get("scale", "paper") for r in records} - {"paper"}):
+        notes.append(f"Reduced scale ({scale}): these numbers are not comparable with the paper's.")
+    return notes + sorted({note for record in records for note in record.notes})
+
+
+def typed(settings: Mapping[str, Any]) -> str:
+    return " ".join(f"{key}={shown(value)}" for key, value in settings.items())
+
+
+def shown(value: Any) -> str:
+    """A setting's value as one types it."""
+    if isinstance(value, tuple):
+        return f"[{','.join(map(shown, value))}]"
+    return {None: "null"}.get(value) or (str(value).lower() if type(value) is bool else str(value))
+
+
+def natural_order(value: Any) -> tuple[int, Any]:
+    return (0, value) if isinstance(value, int | float) else (1, shown(value))
+
+
+def _data_identity(record: Record) -> tuple[Any, str]:
+    """The settings that shape the decoded data, and its fingerprint."""
+    shaping = ("resolution", "dataset.resolution")
+    data = record.provenance.get("data", {})
+    settings = (tuple(sorted(data)), *(record.settings.get(key) for key in shaping))
+    return settings, repr(sorted(data.items()))

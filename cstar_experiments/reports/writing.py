@@ -1,0 +1,51 @@
+"""A report's files."""
+
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from cstar_experiments.reports import formats
+from cstar_experiments.reports.items import Figure, Table
+
+
+def write(name: str, items: Sequence[Table | Figure], out: Path) -> tuple[str, list[Path]]:
+    """Writes NAME.md, .tex and .csv, and NAME.png, NAME-2.png and so on.
+
+    Returns the Markdown and the files.
+    """
+    out.mkdir(parents=True, exist_ok=True)
+    sections, pictures = [], list[Path]()
+    for item in items:
+        if isinstance(item, Table):
+            sections.append(formats.as_markdown(item))
+            continue
+        suffix = item.content.suffix if isinstance(item.content, Path) else ".png"
+        number = 1 + sum(path.suffix == suffix for path in pictures)
+        pictures.append(out / f"{name}{f'-{number}' if number > 1 else ''}{suffix}")
+        if isinstance(item.content, Path):
+            shutil.copyfile(item.content, pictures[-1])
+        else:
+            item.content.savefig(pictures[-1], dpi=120)
+        link = f"![{formats.markdown_text(item.title)}]({pictures[-1].name})"
+        sections.append(formats.section(item.title, link, item.notes))
+    markdown = "\n\n".join(sections) + "\n"
+    texts = {out / f"{name}.md": markdown}
+    if tables := [item for item in items if isinstance(item, Table)]:
+        texts[out / f"{name}.tex"] = "\n\n".join(map(formats.as_latex, tables)) + "\n"
+        texts[out / f"{name}.csv"] = formats.as_csv(tables)
+    for path, text in texts.items():
+        path.write_text(text, encoding="utf-8")
+    return markdown, [*texts, *pictures]
+
+
+def page(reports: dict[str, str]) -> str:
+    """One page from each report's Markdown, by name: the paper's tables, its figures, the rest."""
+
+    def order(name: str) -> tuple[bool, bool, str]:
+        return not re.fullmatch(r"table\d", name), not name.startswith("figure"), name
+
+    names = sorted(reports, key=order)
+    contents = " · ".join(f"[{name}](#make-{name})" for name in names)
+    head = f"# Results\n\nMade from the run records by `cstar-report all`.\n\n{contents}\n"
+    return "\n".join([head, *(f"## `make {name}`\n\n{reports[name]}" for name in names)])

@@ -1,0 +1,39 @@
+"""Small data in the real formats, and the commands as users run them."""
+
+import os
+from pathlib import Path
+
+import jax
+import pytest
+from commands import Commands
+from generated import write_idx_set
+
+# A GPU would otherwise round products more coarsely than the oracles allow.
+jax.config.update("jax_default_matmul_precision", "highest")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def data_dir(tmp_path_factory) -> Path:
+    """Stand-ins for the three MNIST-like sets. Every command reads them unless told otherwise."""
+    root = tmp_path_factory.mktemp("data")
+    for seed, name in enumerate(("mnist", "kmnist", "fashion_mnist")):
+        write_idx_set(root / name, seed)
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    os.environ.update(
+        CSTAR_DATA_DIR=str(root),
+        XDG_CACHE_HOME=str(shared / "cache"),
+        WANDB_ERROR_REPORTING="false",
+        # A download that no test has set up ends at a closed port of this machine.
+        **dict.fromkeys(("http_proxy", "https_proxy"), "http://127.0.0.1:9"),
+        no_proxy="127.0.0.1",
+    )
+    jax.config.update("jax_compilation_cache_dir", str(shared / "cache/cstar-experiments/compiled"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+    return root
+
+
+@pytest.fixture
+def cstar(tmp_path, capsys, monkeypatch) -> Commands:
+    monkeypatch.chdir(tmp_path)
+    return Commands(tmp_path, capsys)
