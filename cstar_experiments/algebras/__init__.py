@@ -1,6 +1,7 @@
-"""Finite-dimensional algebras behind one interface. Needs NumPy and JAX only."""
+"""Finite-dimensional algebras behind one interface."""
 
 from cstar_experiments.algebras.base import Algebra, AlgebraError, Laws
+from cstar_experiments.algebras.constants import Parametrised, TableAlgebra
 from cstar_experiments.algebras.groups import (
     Circulant,
     CyclicGroup,
@@ -9,19 +10,52 @@ from cstar_experiments.algebras.groups import (
     GroupAlgebra,
     SymmetricGroup,
 )
+from cstar_experiments.algebras.hypercomplex import (
+    Bicomplex,
+    CayleyDickson,
+    Clifford,
+    Complex,
+    Coquaternion,
+    Dual,
+    Hyperbolic,
+    KleinFour,
+    Octonion,
+    Quaternion,
+    Real,
+    Tessarine,
+)
+from cstar_experiments.algebras.laws import assert_laws, law_errors
 from cstar_experiments.algebras.matrices import BlockDiagonal, Diagonal, Matrices
+from cstar_experiments.algebras.table_files import load_algebra
 
 __all__ = [
     "Algebra",
     "AlgebraError",
+    "Bicomplex",
     "BlockDiagonal",
+    "CayleyDickson",
     "Circulant",
+    "Clifford",
+    "Complex",
+    "Coquaternion",
     "CyclicGroup",
     "Diagonal",
     "DihedralGroup",
     "DirectProduct",
+    "Dual",
     "GroupAlgebra",
+    "Hyperbolic",
+    "KleinFour",
     "Laws",
     "Matrices",
+    "Octonion",
+    "Parametrised",
+    "Quaternion",
+    "Real",
     "SymmetricGroup",
+    "TableAlgebra",
+    "Tessarine",
+    "assert_laws",
+    "law_errors",
+    "load_algebra",
 ]

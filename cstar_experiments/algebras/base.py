@@ -80,11 +80,11 @@ class Algebra(ABC):
                 f"The algebra '{self.name}' has no C*-norm: {self._why_not_cstar()}. "
                 "`absolute` gives the Euclidean length of the coordinates."
             )
-        return self.splitting.norm(self._element(a))
+        return self.splitting.norm(self.element(a))
 
     def absolute(self, a: ArrayLike) -> Array:
         """The absolute value |a|: the Euclidean length of the coordinates."""
-        return jnp.linalg.norm(self._element(a), axis=-1)
+        return jnp.linalg.norm(self.element(a), axis=-1)
 
     def conjugate(self, a: ArrayLike) -> Array:
         """The hypercomplex conjugate, which negates every basis element but the unit.
@@ -96,12 +96,12 @@ class Algebra(ABC):
             raise AlgebraError(
                 f"The algebra '{self.name}' has no conjugate: its unit is not a basis element."
             )
-        a = self._element(a)
+        a = self.element(a)
         return jnp.where(unit != 0, a, -a)
 
     def inverse(self, a: ArrayLike) -> Array:
         """The element b with ab = ba = 1. Every coordinate is NaN where there is none."""
-        a = self._element(a)
+        a = self.element(a)
         unit = jnp.broadcast_to(self.unit.astype(a.dtype), a.shape)
         left = self.left_matrix(a)
         b = jnp.linalg.solve(left, unit[..., None])[..., 0]
@@ -114,12 +114,12 @@ class Algebra(ABC):
 
     def left_matrix(self, a: ArrayLike) -> Array:
         """The matrix M_L(a), with ax = M_L(a) @ x."""
-        a = self._element(a)
+        a = self.element(a)
         return self.mul(a[..., None, :], self._identity(a)).mT
 
     def right_matrix(self, a: ArrayLike) -> Array:
         """The matrix M_R(a), with xa = x @ M_R(a)."""
-        a = self._element(a)
+        a = self.element(a)
         return self.mul(self._identity(a), a[..., None, :])
 
     def structure_constants(self) -> np.ndarray:
@@ -144,15 +144,19 @@ class Algebra(ABC):
         """Whether the algebra is a direct sum of matrix algebras, and so has a `splitting`."""
         return self.laws.cstar
 
-    @cached_property
-    def splitting(self) -> Splitting:
-        """The change of basis that turns the product into products of small matrices."""
+    def check_splits(self) -> None:
         if not self.splits:
             cause = "it has a nilpotent ideal" if self.laws.associative else "it is not associative"
             raise AlgebraError(
                 f"The algebra '{self.name}' has no Fourier components: {cause}, so it does not "
-                "split into matrix algebras."
+                "split into matrix algebras. Use the `literal` method, and activations on "
+                "`coordinates`."
             )
+
+    @cached_property
+    def splitting(self) -> Splitting:
+        """The change of basis that turns the product into products of small matrices."""
+        self.check_splits()
         return self._splitting()
 
     @property
@@ -176,7 +180,8 @@ class Algebra(ABC):
             return "it has no involution"
         return "its involution is not positive (a sum of terms a*a is zero for non-zero a)"
 
-    def _element(self, a: ArrayLike) -> Array:
+    def element(self, a: ArrayLike) -> Array:
+        """`a` as an array of floating-point coordinates, with its shape checked."""
         a = jnp.asarray(a)
         if a.shape[-1:] != (self.dim,):
             raise AlgebraError(

@@ -52,7 +52,7 @@ class GroupAlgebra(SignedTable):
 
     def translate(self, a: ArrayLike, h: int) -> Array:
         """The function g ↦ a(gh). A layer with a constant bias commutes with this."""
-        return self._element(a)[..., self.table[:, h]]
+        return self.element(a)[..., self.table[:, h]]
 
 
 class SymmetricGroup(GroupAlgebra):
@@ -100,7 +100,7 @@ class Circulant(CyclicGroup):
         self.name = name
 
     def mul(self, a: ArrayLike, b: ArrayLike) -> Array:
-        a, b = jnp.broadcast_arrays(self._element(a), self._element(b))
+        a, b = jnp.broadcast_arrays(self.element(a), self.element(b))
         result = jnp.fft.ifft(jnp.fft.fft(a) * jnp.fft.fft(b))
         return result if jnp.iscomplexobj(a) or jnp.iscomplexobj(b) else result.real
 

@@ -52,7 +52,7 @@ class BlockDiagonal(Algebra):
         return np.repeat(self.blocks, np.square(self.blocks)).astype(float)
 
     def mul(self, a: ArrayLike, b: ArrayLike) -> Array:
-        return self.splitting.mul(self._element(a), self._element(b))
+        return self.splitting.mul(self.element(a), self.element(b))
 
     def star(self, a: ArrayLike) -> Array:
         return self._blockwise(lambda block: block.mT.conj(), a)
@@ -70,7 +70,7 @@ class BlockDiagonal(Algebra):
 
     def _blockwise(self, function: Callable[[Array], Array], a: ArrayLike) -> Array:
         runs = self.splitting.blocks
-        pieces = jnp.split(self._element(a), list(accumulate(run.dim for run in runs))[:-1], -1)
+        pieces = jnp.split(self.element(a), list(accumulate(run.dim for run in runs))[:-1], -1)
         results = [
             function(x.reshape(*x.shape[:-1], run.count, run.size, run.size)).reshape(x.shape)
             for x, run in zip(pieces, runs, strict=True)

@@ -10,7 +10,11 @@ from jax.typing import ArrayLike
 
 from cstar_experiments.algebras.base import Algebra
 from cstar_experiments.algebras.splitting import Splitting
+from cstar_experiments.algebras.transforms import factorise
 from cstar_experiments.algebras.wedderburn import decompose
+
+#: Up to this dimension a transform is one matrix; above it, stages pay for their extra passes.
+_ONE_STAGE = 64
 
 AnyArray = TypeVar("AnyArray", np.ndarray, Array)
 
@@ -50,18 +54,18 @@ class SignedTable(Algebra):
         return np.full(self.dim, np.count_nonzero(self._signs) / self.dim)
 
     def mul(self, a: ArrayLike, b: ArrayLike) -> Array:
-        return jnp.einsum("...kj,...j->...k", self.left_matrix(a), self._element(b))
+        return jnp.einsum("...kj,...j->...k", self.left_matrix(a), self.element(b))
 
     def star(self, a: ArrayLike) -> Array:
-        return _signed(self._adjoint_signs, self._element(a)[..., self._inverses].conj())
+        return _signed(self._adjoint_signs, self.element(a)[..., self._inverses].conj())
 
     def left_matrix(self, a: ArrayLike) -> Array:
-        return self._left(self._element(a))
+        return self._left(self.element(a))
 
     def right_matrix(self, a: ArrayLike) -> Array:
         quotients = self._table[self._inverses]
         signs = np.take_along_axis(self._signs, quotients, axis=1)
-        return _signed(signs, self._element(a)[..., quotients])
+        return _signed(signs, self.element(a)[..., quotients])
 
     def is_nondegenerate(self) -> bool:
         return bool(self._signs.all())
@@ -76,7 +80,25 @@ class SignedTable(Algebra):
         return (np.arange(self.dim) == self._identity_index).astype(float)
 
     def _splitting(self) -> Splitting:
-        return Splitting(*decompose(self._left, self._unit_coordinates(), self.field == "real"))
+        subgroup, characters = self._reflections()
+        projections = characters @ np.eye(self.dim)[subgroup] / len(subgroup)
+        unit, real = self._unit_coordinates(), self.field == "real"
+        blocks, basis = decompose(self._left, unit, real, list(projections))
+        cosets = self._table[:, subgroup]
+        orbits = cosets[np.unique(cosets.min(axis=1))].T
+        return Splitting(blocks, factorise(np.linalg.inv(basis), orbits, characters))
+
+    def _reflections(self) -> tuple[list[int], np.ndarray]:
+        """A subgroup of up to eight commuting elements with square 1, and its character table."""
+        table, one = self._table, self._identity_index
+        subgroup, characters = [one], np.ones((1, 1))
+        if self.dim > _ONE_STAGE and np.all(self._signs == 1):
+            for g in np.flatnonzero(table.diagonal() == one):
+                commutes = np.array_equal(table[g, subgroup], table[subgroup, g])
+                if commutes and g not in subgroup and len(subgroup) < 8:
+                    subgroup += table[subgroup, g].tolist()
+                    characters = np.kron([[1, 1], [1, -1]], characters)
+        return subgroup, characters
 
 
 def _signed(signs: np.ndarray, a: AnyArray) -> AnyArray:

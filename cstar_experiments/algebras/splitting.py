@@ -12,6 +12,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from cstar_experiments.algebras.transforms import Transform, combine
+
 #: Multiplies two stacks of matrices, each of shape (stack, rows, columns, ...).
 MatrixProduct = Callable[[Array, Array], Array]
 
@@ -55,24 +57,12 @@ _SCHEMES = {
 }
 
 
-def mix(matrix: np.ndarray, x: Array) -> Array:
-    """`matrix @ x` along the first axis, in the precision of `x`."""
-    if np.array_equal(matrix, np.eye(len(matrix))):
-        return x
-    dtype = jnp.result_type(x, 1j) if np.iscomplexobj(matrix) else x.dtype
-    return jnp.tensordot(matrix.astype(dtype), x, 1)
-
-
 class Splitting:
-    """A basis in which an algebra is block-diagonal matrices: its Fourier transform.
+    """A basis in which an algebra is block-diagonal matrices: its Fourier transform."""
 
-    Column m of `basis` is the element whose only non-zero component is the m-th, equal to 1.
-    """
-
-    def __init__(self, blocks: Sequence[Blocks], basis: np.ndarray | None = None) -> None:
+    def __init__(self, blocks: Sequence[Blocks], transform: Transform | None = None) -> None:
         self.blocks = tuple(blocks)
-        self._basis = basis
-        self._dual = None if basis is None else np.linalg.inv(basis)
+        self._transform = transform or Transform([])
 
     @property
     def products(self) -> int:
@@ -81,16 +71,16 @@ class Splitting:
 
     @property
     def transform_cost(self) -> int:
-        """Multiply-adds in the transform of one element."""
-        return 0 if self._basis is None else self._basis.size
+        """Multiply-adds in the transform of an element, for each coordinate."""
+        return self._transform.cost
 
     def transform(self, a: Array) -> Array:
         """Coordinates to Fourier components, on the first axis."""
-        return a if self._dual is None else mix(self._dual, a)
+        return self._transform.forward(a)
 
     def inverse_transform(self, components: Array) -> Array:
         """Fourier components to coordinates, on the first axis."""
-        return components if self._basis is None else mix(self._basis, components)
+        return self._transform.inverse(components)
 
     def mul(self, a: ArrayLike, b: ArrayLike) -> Array:
         """The product ab through the blocks, with coordinates last as in `Algebra.mul`."""
@@ -103,9 +93,9 @@ class Splitting:
         results = []
         for block, x, y in zip(self.blocks, self._cut(a), self._cut(b), strict=True):
             scheme = _SCHEMES[block.parts]
-            x, y = mix(scheme.left, x), mix(scheme.right, y)
+            x, y = combine(scheme.left, x), combine(scheme.right, y)
             z = product(x.reshape(-1, *x.shape[2:]), y.reshape(-1, *y.shape[2:]))
-            z = mix(scheme.out, z.reshape(-1, block.count, *z.shape[1:]))
+            z = combine(scheme.out, z.reshape(-1, block.count, *z.shape[1:]))
             results.append(z.reshape(block.dim, *z.shape[4:]))
         return self.inverse_transform(jnp.concatenate(results))
 
@@ -145,7 +135,7 @@ class CyclicSplitting(Splitting):
 
     @property
     def transform_cost(self) -> int:
-        return 8 * self._order * self._order.bit_length()
+        return 8 * self._order.bit_length()
 
     def transform(self, a: Array) -> Array:
         if not self._real:

@@ -7,7 +7,7 @@ v_a u v_b* are the block's basis.
 """
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -16,14 +16,19 @@ from cstar_experiments.algebras.splitting import Blocks
 Left = Callable[[np.ndarray], np.ndarray]
 
 
-def decompose(left: Left, unit: np.ndarray, real: bool) -> tuple[list[Blocks], np.ndarray]:
+def decompose(
+    left: Left, unit: np.ndarray, real: bool, projections: Sequence[np.ndarray] = ()
+) -> tuple[list[Blocks], np.ndarray]:
     """The blocks of a C*-algebra, and the matrix whose columns are their basis.
 
-    `left(a)` is the matrix of x ↦ ax in a basis where its adjoint is that of x ↦ a*x.
+    `left(a)` is the matrix of x ↦ ax in a basis where its adjoint is that of x ↦ a*x. If
+    `projections` sum to the unit, each element of the basis lies in Ap for one of them.
     """
     # RandomState's stream is frozen, so the Fourier components are the same on every machine.
     draws = np.random.RandomState(0).standard_normal((2, 5, len(unit)))
     seed, *generic = (left(r) for r in (draws[0] if real else draws[0] + 1j * draws[1]))
+    if len(projections) > 1:
+        seed = left(np.sum([left(p) @ (seed @ p) for p in projections], 0))
     ideals = _eigenspaces(seed)
     # Random eigenvalues can lie close together; evenly spaced ones give exact projections.
     ideals = _eigenspaces(left(np.sum([k * _project(q, unit) for k, q in enumerate(ideals)], 0)))

@@ -1,13 +1,12 @@
 """Two exact ways to apply weights in an algebra, shared by the dense and convolution layers.
 
-Both reduce the work to `linear`, the layer's own map on scalars, which takes inputs
-(batch, *space, in) and a kernel (*window, in, out).
+Both reduce the work to `linear`, the layer's own map on scalars, which takes a stack of inputs
+(stack, batch, *space, in) and of kernels (stack, *window, in, out).
 """
 
 import math
 from collections.abc import Callable
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Inexact
 
@@ -18,32 +17,40 @@ METHODS = ("auto", "literal", "fourier")
 
 
 def literal(
-    left: Inexact[Array, "... i o k j"], x: Inexact[Array, "b ... i j"], linear: Linear
+    left: Inexact[Array, "... i o k j"],
+    x: Inexact[Array, "b ... i j"],
+    bias: Inexact[Array, "o #k"] | None,
+    linear: Linear,
 ) -> Inexact[Array, "b ... o k"]:
     """The definition: each weight is replaced by its matrix of left multiplication."""
     *window, inputs, outputs, dim, _ = left.shape
-    kernel = jnp.moveaxis(left, -1, -3).reshape(*window, inputs * dim, outputs * dim)
-    y = linear(x.reshape(*x.shape[:-2], inputs * dim), kernel)
-    return y.reshape(*y.shape[:-1], outputs, dim)
+    kernel = jnp.moveaxis(left, -1, -3).reshape(1, *window, inputs * dim, outputs * dim)
+    y = linear(x.reshape(1, *x.shape[:-2], inputs * dim), kernel)
+    y = y.reshape(*y.shape[1:-1], outputs, dim)
+    return y if bias is None else y + jnp.expand_dims(bias, range(y.ndim - 2))
 
 
 def fourier(
     algebra: Algebra,
     kernel: Inexact[Array, "dim ... i o"],
     x: Inexact[Array, "b ... i dim"],
+    bias: Inexact[Array, "o #dim"] | None,
     linear: Linear,
 ) -> Inexact[Array, "b ... o dim"]:
     """One small product for each block of the algebra's splitting."""
 
     def block(w: Array, x: Array) -> Array:
         # y[r, c] = Σ_k w[r, k] x[k, c]: k joins the inputs, r the outputs and c the batch.
-        size, _, *window, inputs, outputs = w.shape
-        w = jnp.moveaxis(w, (1, 0), (-4, -2)).reshape(*window, size * inputs, size * outputs)
-        _, _, batch, *space, _ = x.shape
-        y = linear(jnp.moveaxis(x, 0, -2).reshape(size * batch, *space, size * inputs), w)
-        return jnp.moveaxis(y.reshape(size, batch, *y.shape[1:-1], size, outputs), -2, 0)
+        stack, size, _, *window, inputs, outputs = w.shape
+        w = jnp.moveaxis(w, (2, 1), (-4, -2)).reshape(stack, *window, size * inputs, size * outputs)
+        batch, *space = x.shape[3:-1]
+        y = linear(jnp.moveaxis(x, 1, -2).reshape(stack, size * batch, *space, size * inputs), w)
+        return jnp.moveaxis(y.reshape(stack, size, batch, *y.shape[2:-1], size, outputs), -2, 1)
 
-    y = algebra.splitting.multiply(kernel, jnp.moveaxis(x, -1, 0), jax.vmap(block))
+    y = algebra.splitting.multiply(kernel, jnp.moveaxis(x, -1, 0), block)
+    if bias is not None:
+        # Added any later, it would be fused with the transposition below and make that slow.
+        y += jnp.expand_dims(bias.T, range(1, y.ndim - 1))
     return jnp.moveaxis(y, 0, -1)
 
 
@@ -66,7 +73,7 @@ def choose_method(
     split = algebra.splitting
     by_table = algebra.dim**2 * weights * (positions + _MOVE)
     by_blocks = split.products * weights * positions
-    by_blocks += elements * (split.transform_cost + _MOVE * algebra.dim)
+    by_blocks += elements * algebra.dim * (split.transform_cost + _MOVE)
     return "fourier" if by_blocks < by_table else "literal"
 
 

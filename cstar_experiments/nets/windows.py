@@ -1,0 +1,84 @@
+"""The geometry of a convolution, and the convolution of scalars."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array, Inexact
+
+from cstar_experiments.algebras import AlgebraError
+from cstar_experiments.algebras.base import check_count
+
+Sizes = int | Sequence[int]
+Padding = str | int | Sequence[int | Sequence[int]]
+
+#: So many convolutions are written out in the program; more make a loop.
+_UNROLL = 16
+
+
+class Window(NamedTuple):
+    size: tuple[int, ...]
+    strides: tuple[int, ...]
+    padding: str | tuple[tuple[int, ...], ...]
+    dilation: tuple[int, ...]
+
+    @classmethod
+    def of(
+        cls, size: Sizes, strides: Sizes = 1, padding: Padding = "SAME", dilation: Sizes = 1
+    ) -> "Window":
+        """Checks the settings, and repeats a single number for every axis."""
+        axes = len(size) if isinstance(size, Sequence) else 1
+        check_count("The length of kernel_size", axes)
+        pads: str | tuple[tuple[int, ...], ...]
+        if isinstance(padding, str):
+            pads = padding.upper()
+            if pads not in ("SAME", "VALID"):
+                raise AlgebraError(f"padding must be SAME, VALID or numbers; got '{padding}'.")
+        else:
+            pads = tuple(_counts("padding", pad, 2, 0) for pad in _each("padding", padding, axes))
+        return cls(
+            _counts("kernel_size", size, axes),
+            _counts("strides", strides, axes),
+            pads,
+            _counts("kernel_dilation", dilation, axes),
+        )
+
+    def convolve(
+        self, x: Inexact[Array, "s b ... i"], kernel: Inexact[Array, "s ... i o"]
+    ) -> Inexact[Array, "s b ... o"]:
+        """Each of a stack of inputs with its own kernel."""
+        spans = [(size - 1) * step + 1 for size, step in zip(self.size, self.dilation, strict=True)]
+        space, pads = x.shape[2:-1], self.padding
+        if isinstance(pads, str):
+            pads = tuple(jax.lax.padtype_to_pads(space, spans, self.strides, pads))
+        if np.any(np.add(space, np.sum(pads, 1)) < spans):
+            raise AlgebraError(f"The kernel spans {spans}, more than the padded input {space}.")
+        n = len(spans)
+        channels_last = (0, n + 1, *range(1, n + 1))
+        layout = jax.lax.ConvDimensionNumbers(channels_last, (n + 1, n, *range(n)), channels_last)
+        one = partial(
+            jax.lax.conv_general_dilated,
+            window_strides=self.strides,
+            padding=pads,
+            rhs_dilation=self.dilation,
+            dimension_numbers=layout,
+        )
+        # `vmap` would make one grouped convolution, whose gradient is far slower on a CPU.
+        return jax.lax.scan(lambda _, pair: (None, one(*pair)), None, (x, kernel), unroll=_UNROLL)[
+            1
+        ]
+
+
+def _each(name: str, value: object, axes: int) -> Sequence:
+    values = value if isinstance(value, Sequence) else [value] * axes
+    if len(values) != axes:
+        raise AlgebraError(f"{name} must be one number or {axes}; got {value}.")
+    return values
+
+
+def _counts(name: str, value: object, axes: int, least: int = 1) -> tuple[int, ...]:
+    for count in (counts := _each(name, value, axes)):
+        check_count(name, count, least)
+    return tuple(map(int, counts))
