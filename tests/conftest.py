@@ -1,15 +1,19 @@
 """Small data in the real formats, and the commands as users run them."""
 
 import os
+import sys
 from pathlib import Path
 
 import jax
 import pytest
+from absl import logging
 from commands import Commands
 from generated import write_idx_set
 
 # A GPU would otherwise round products more coarsely than the oracles allow.
 jax.config.update("jax_default_matmul_precision", "highest")
+# Hydra's logging set-up closes absl's handler, and with it pytest's stand-in for stderr.
+logging.get_absl_handler().python_handler.setStream(sys.__stderr__)
 
 
 @pytest.fixture(scope="session", autouse=True)
