@@ -177,7 +177,7 @@ def test_without_data_the_built_in_chairs_are_used_and_named(tmp_path, capsys):
     settings = SceneSettings(**values, turntable_frames=1)
     task = SceneFitting(settings, tmp_path)
     assert "built-in chairs are used" in capsys.readouterr().err
-    assert list(task.fingerprints) == ["simple_chairs"] and "Built-in" in task.notes[-1]
+    assert "Built-in" in task.notes[-1]
     first, second = (scene.train.pictures for scene in task.scenes)
     assert first.min() < 200 and (first != second).any()
     # Data that was asked for, or is there but unusable, is never replaced.

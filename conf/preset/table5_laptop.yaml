@@ -4,7 +4,6 @@ density: softplus
 top_frequency: 32
 width: 64
 samples: 48
-steps: 1500
+steps: 3000
 curve_points: 5
-test_size: 8
 turntable_frames: 16

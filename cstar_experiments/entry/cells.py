@@ -33,7 +33,7 @@ def build_run(cfg: DictConfig) -> Run:
     if (dataset := values.get("dataset")) and dataset.get("path"):
         dataset["path"] = Path(str(dataset["path"])).expanduser()
         # A set that comes with a package has no files for a path to replace.
-        if dataset["name"] == "digits":
+        if dataset["name"] in ("digits", "photos", "simple_chairs"):
             dataset["name"] = "custom"
     try:
         if "algebra" in values:

@@ -81,8 +81,8 @@ class SceneFitting(Representation[SceneSettings]):
                 f"{len(fewest.train)} training views. Pass batch_size={len(fewest.train)} or less."
             )
         self.notes = [STAND_IN] * (settings.dataset.name != "custom") + [BUILT_IN] * built_in
-        name = "simple_chairs" if built_in else settings.dataset.name
-        self.fingerprints = {name: digest(a for scene in self.scenes for a in scene.arrays())}
+        arrays = (array for scene in self.scenes for array in scene.arrays())
+        self.fingerprints = {settings.dataset.name: digest(arrays)}
         self.bounds = np.array([[scene.near, scene.far] for scene in self.scenes])
         frequencies = axis_frequencies(settings.frequencies, settings.top_frequency)
         self.renderer = Renderer(frequencies, settings.samples, settings.density, self.chunk)
