@@ -119,6 +119,9 @@ publish: ## Copy the finished records in RUNS to results/
 report: ## Rebuild the tables and plots in results/ from its records
 	$(BIN)/cstar-report all --runs results/records --out results
 
+bench: ## Time the fast methods beside their baselines; ARGS picks rows
+	$(BIN)/python scripts/bench.py --out $(call quote,$(RUNS)/reports) $(ARGS)
+
 test: ## Run the tests
 	$(BIN)/pytest -q -n 2 $(ARGS)
 

@@ -26,9 +26,12 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
 @contextmanager
 def without_traceback(*others: type[Exception]) -> Iterator[None]:
     """Decorates a command, which then exits with a message on our errors and on `others`."""
+    expected: tuple[type[Exception], ...] = (InputError, RunError, *others)
     try:
         yield
-    except (InputError, RunError, *others) as error:
+    except BrokenPipeError:  # The output went to a command such as head.
+        raise SystemExit(128 + 13) from None
+    except expected as error:
         print(f"Error: {error}", file=sys.stderr)
         raise SystemExit(1) from None
     except KeyboardInterrupt:

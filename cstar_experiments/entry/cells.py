@@ -51,7 +51,8 @@ def build_run(cfg: DictConfig) -> Run:
 def used_keys(cfg: DictConfig) -> set[str]:
     """The top-level keys that this config's run reads, directly or through `${...}`."""
     raw: Any = OmegaConf.to_container(cfg)
-    used = {*CHOICES, "task", "grid", *_names(Options), *_names(get_class(cfg.task).settings_type)}
+    task_type: Any = get_class(cfg.task)
+    used = {*CHOICES, "task", "grid", *_names(Options), *_names(task_type.settings_type)}
     return used | {
         name for key in used for name in re.findall(r"\${(?:[\w.]+:)?(\w+)", str(raw.get(key)))
     }
@@ -82,7 +83,7 @@ def _values(cfg: DictConfig, kind: Any) -> dict[str, Any]:
     }
 
 
-_adapter = cache(TypeAdapter)
+_adapter: Any = cache(TypeAdapter)
 
 
 def _validated(kind: type[T], values: Mapping[str, Any]) -> T:

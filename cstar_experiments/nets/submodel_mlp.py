@@ -78,7 +78,10 @@ class SubmodelMLP(nn.Module):
     def layers(self) -> list[list[Layer]]:
         """The weights, for each size of block in the order of `members`."""
         return [
-            [self._layer(*members.shape, depth) for depth in range(len(self.units) - 1)]
+            [
+                self._layer(len(members), members.shape[1], depth)
+                for depth in range(len(self.units) - 1)
+            ]
             for members in self.members()
         ]
 

@@ -38,8 +38,12 @@ def compare(records: Sequence[Record], metric: str | None = None) -> Iterator[Ta
         others = [name for name in shared if name not in (ranking, "parameters")][:4]
         groups = _ranked(runs, ranking)
         rows: list[list[Cell]] = [
-            [rank, *map(shown, g.settings.values()), g.score]
-            + [mean_of(g.seeds, name, _style(name)) for name in others]
+            [
+                rank,
+                *map(shown, g.settings.values()),
+                g.score,
+                *(mean_of(g.seeds, name, _style(name)) for name in others),
+            ]
             for rank, g in enumerate(groups, 1)
         ]
         title = f"{experiment}, ranked by {ranking}"
@@ -60,7 +64,7 @@ def _ranked(runs: Sequence[Record], metric: str) -> list[Group]:
     varying = [key for key in keys if len({s.get(key) for s in settings}) > 1]
     cells: dict[Any, dict[int, Record]] = defaultdict(dict)
     for record, own in zip(runs, settings, strict=True):
-        cells[tuple(map(own.get, varying))].setdefault(own["seed"], record)
+        cells[tuple(map(own.get, varying))].setdefault(record.settings["seed"], record)
     groups = [
         Group(
             dict(zip(varying, values, strict=True)),

@@ -63,7 +63,7 @@ def as_csv(tables: Sequence[Table]) -> str:
     filled = {name for row in rows for name, value in row.items() if value is not None}
     names = [n for n in names if n in filled or not n.endswith((" sd", " n"))] + ["notes"]
     sheet = io.StringIO()
-    lines = [names, *([row.get(name) for name in names] for row in rows)]
+    lines: list[Sequence[Any]] = [names, *([row.get(name) for name in names] for row in rows)]
     csv.writer(sheet, lineterminator="\n").writerows(map(_csv_field, line) for line in lines)
     return sheet.getvalue()
 

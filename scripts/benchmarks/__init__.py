@@ -1,0 +1,1 @@
+"""The scoreboard. A module here offers its comparisons in a list `ROWS`."""
