@@ -102,6 +102,11 @@ figure8: ## One chair from several unseen poses
 	$(call reproduce,table5)
 
 # Other algebras
+algebras: ## One classifier per algebra, dense and convolutional, at equal parameter counts
+	$(call reproduce,algebras)
+
+convolutional: ## Table 1 with convolutional sub-models
+	$(call reproduce,convolutional)
 
 # Functions and operators
 functions: ## A net over C(Z), scored between the angles that it trained at

@@ -77,7 +77,7 @@ class Algebra(ABC):
         """The C*-norm ‖a‖: the largest singular value over the irreducible representations."""
         if not self.laws.cstar:
             raise AlgebraError(
-                f"The algebra '{self.name}' has no C*-norm: {self._why_not_cstar()}. "
+                f"The algebra '{self.name}' has no C*-norm: {self.why_not_cstar()}. "
                 "`absolute` gives the Euclidean length of the coordinates."
             )
         return self.splitting.norm(self.element(a))
@@ -173,7 +173,7 @@ class Algebra(ABC):
     @abstractmethod
     def _splitting(self) -> Splitting: ...
 
-    def _why_not_cstar(self) -> str:
+    def why_not_cstar(self) -> str:
         if not self.laws.associative:
             return "it is not associative"
         if not self.laws.involutive:

@@ -1,6 +1,7 @@
 """Group algebras: functions on a finite group, multiplied by convolution."""
 
 import math
+import re
 from collections.abc import Sequence
 from itertools import permutations, product
 
@@ -121,12 +122,18 @@ class DihedralGroup(GroupAlgebra):
 
 
 class DirectProduct(GroupAlgebra):
-    """The algebra of a direct product of groups. The last factor's index runs fastest."""
+    """The algebra of a direct product of groups. The last factor's index runs fastest.
 
-    def __init__(self, factors: Sequence[GroupAlgebra], *, field: Field = "real") -> None:
-        groups = list(factors) if isinstance(factors, Sequence) else []
-        if not groups or not all(isinstance(group, GroupAlgebra) for group in groups):
-            raise AlgebraError(f"factors must list group algebras; got {factors}.")
+    A factor is a group algebra, or the name of a cyclic, dihedral or symmetric group.
+
+    >>> DirectProduct([CyclicGroup(2), "S3"])
+    <C_2 × S_3: 12 real dimensions>
+    """
+
+    def __init__(self, factors: Sequence[GroupAlgebra | str], *, field: Field = "real") -> None:
+        if not isinstance(factors, Sequence) or isinstance(factors, str) or not factors:
+            raise AlgebraError(f"factors must list groups, such as [C2,S3]; got {factors}.")
+        groups = list(map(_named_group, factors))
         name = " × ".join(group.name for group in groups)
         check_dim(name, math.prod(group.dim for group in groups))
         table = np.zeros((1, 1), int)
@@ -136,6 +143,14 @@ class DirectProduct(GroupAlgebra):
         names = [f"({','.join(parts)})" for parts in product(*(group.basis for group in groups))]
         super().__init__(table, names, name=name, field=field)
         self.fingerprint = "".join(group.fingerprint or "" for group in groups) or None
+
+
+def _named_group(factor: GroupAlgebra | str) -> GroupAlgebra:
+    if isinstance(factor, GroupAlgebra):
+        return factor
+    if match := re.fullmatch(r"([CDS])_?([0-9]{1,9})", str(factor).upper()):
+        return {"C": CyclicGroup, "D": DihedralGroup, "S": SymmetricGroup}[match[1]](int(match[2]))
+    raise AlgebraError(f"'{factor}' is not a group: a factor is a name such as C2, D4 or S3.")
 
 
 def _power(symbol: str, exponent: int) -> str:

@@ -71,10 +71,10 @@ class _Generated(SignedTable):
             cstar=associative and all(squares),
         )
 
-    def _why_not_cstar(self) -> str:
+    def why_not_cstar(self) -> str:
         if self.laws.associative:
             return "it has a nilpotent ideal, spanned by basis elements whose square is 0"
-        return super()._why_not_cstar()
+        return super().why_not_cstar()
 
 
 class Clifford(_Generated):

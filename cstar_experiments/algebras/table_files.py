@@ -32,6 +32,8 @@ class _Entry(NamedTuple):
 def load_algebra(path: str | Path, *, group: bool = False, field: Field = "real") -> Algebra:
     """The algebra whose table is in the YAML file at `path`. With `group`, it must be a group's."""
     check_field(field)
+    if not path:
+        raise AlgebraError("Give the table's YAML file, as in algebra.path=my_algebra.yaml.")
     path = Path(path).expanduser()
     try:
         if path.stat().st_size > MAX_BYTES:

@@ -54,14 +54,20 @@ def fourier(
     return jnp.moveaxis(y, 0, -1)
 
 
-def choose_method(
-    algebra: Algebra, method: str, kernel_shape: tuple[int, ...], positions: int
-) -> str:
-    """`literal` or `fourier`, for a kernel (*window, in, out) applied at so many positions."""
+def check_method(algebra: Algebra, method: str) -> None:
     if method not in METHODS:
         raise AlgebraError(
             f"Layers over an algebra have no method '{method}'. Choose from {', '.join(METHODS)}."
         )
+    if method == "fourier":
+        algebra.check_splits()
+
+
+def choose_method(
+    algebra: Algebra, method: str, kernel_shape: tuple[int, ...], positions: int
+) -> str:
+    """`literal` or `fourier`, for a kernel (*window, in, out) applied at so many positions."""
+    check_method(algebra, method)
     if isinstance(algebra, BlockDiagonal):
         return "fourier"  # Matrices are their own splitting, and its product is their definition.
     if method != "auto":

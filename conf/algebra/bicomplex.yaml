@@ -1,0 +1,5 @@
+# @package _global_
+algebra_name: bicomplex
+algebra:
+  _target_: cstar_experiments.algebras.Bicomplex
+  field: real

@@ -1,0 +1,5 @@
+# @package _global_
+algebra_name: hyperbolic
+algebra:
+  _target_: cstar_experiments.algebras.Hyperbolic
+  field: real
