@@ -17,7 +17,13 @@ from cstar_experiments.tasks.digit_features import cached_features
 
 SMOKE = ("experiment=table4", "scale=smoke")
 TRAINING = "Training the feature CNN"
-GOLDEN = {}
+#: The last loss of each smoke cell. A change here calls for a new `revision` of the task.
+GOLDEN = {
+    "deepset_invariant": 1.996,
+    "deepset_equivariant": 1.963,
+    "cstar": 1.939,
+    "deepset_mlp": 1.977,
+}
 
 
 def small(count, split=0):
@@ -64,7 +70,9 @@ def test_no_test_or_validation_image_reaches_the_cnn_or_a_training_set(tmp_path)
     np.testing.assert_array_equal(first.batches(0, 20).members, other.batches(0, 20).members)
     changed = train[0].copy()
     changed[first.order[180:]] = 0
-    np.testing.assert_array_equal(first.data()[:180], task("val", (changed, train[1]), test).data()[:180])
+    np.testing.assert_array_equal(
+        first.data()[:180], task("val", (changed, train[1]), test).data()[:180]
+    )
     changed[first.order[0]] = 0
     assert (first.data()[1:180] != task("train", (changed, train[1]), test).data()[1:180]).any()
 
@@ -107,7 +115,6 @@ def test_the_group_net_learns_sums_of_scikit_learns_digits(cstar):
 def test_table4_and_its_figures_share_records(cstar):
     records = cstar.train("-m", *SMOKE, "train_size=10000")
     losses = {record.settings["model"]: record.metrics["loss"] for record in records}
-    # A change here changes published results: raise the task's `revision` with it.
     assert losses == pytest.approx(GOLDEN, rel=2e-3)
     cstar.train(*SMOKE, "lr=1e-2")
     table = cstar.report("table4")
@@ -124,7 +131,9 @@ def test_table4_and_its_figures_share_records(cstar):
 
 
 def test_set_sizes_reports_accuracy_time_and_parameters(cstar):
-    records = cstar.train("-m", "experiment=set_sizes", "scale=smoke", "model=cstar", "set_size=2,5")
+    records = cstar.train(
+        "-m", "experiment=set_sizes", "scale=smoke", "model=cstar", "set_size=2,5"
+    )
     text = cstar.report("set-sizes")
     assert len(records) == 2 and text.count("Group net") == 2
     for record in records:

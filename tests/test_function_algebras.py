@@ -89,7 +89,9 @@ def distances(algebra, a, b, points):
     assert isinstance(finite, Matrices) and finite.size == points
 
     def miss(matrix, expected):
-        return jnp.linalg.norm(matrix.reshape(points, points) @ (root * np.exp(s)) - root * expected)
+        return jnp.linalg.norm(
+            matrix.reshape(points, points) @ (root * np.exp(s)) - root * expected
+        )
 
     # ∫ (1 + t) eᵗ dt = e, ∫ t eᵗ dt = 1, and b has rank one: ‖b‖ = ‖1‖ ‖1 + t‖.
     product, adjoint = 4 * np.e * s / 3, s * np.exp(s) + s**2

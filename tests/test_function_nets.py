@@ -94,7 +94,9 @@ def test_the_shallow_net_is_the_theorems_formula(algebra):
     first, second, start = np.zeros((4, 2, 3, 3)), np.zeros((4, 3, 3)), 0
     for n, size in enumerate(algebra.blocks):
         block = slice(start, start + size)
-        first[..., block, block] = params[f"first_{n}"].reshape(2, size, 4, size).transpose(2, 0, 3, 1)
+        first[..., block, block] = (
+            params[f"first_{n}"].reshape(2, size, 4, size).transpose(2, 0, 3, 1)
+        )
         second[..., block, block] = params[f"second_{n}"]
         start += size
     expected = sum(

@@ -13,9 +13,9 @@ from cstar_experiments.tasks.universality import Bumps
 
 #: The last loss of each smoke cell. A change here calls for a new `revision` of the task.
 GOLDEN = {
-    "functions": {},
-    "operators": {},
-    "universality": {},
+    "functions": {"diagonal": 2.226, "functions": 2.256},
+    "operators": {"multiplication_operators": 2.771, "integral_operators": 1.844},
+    "universality": {"diagonal": 0.9957, "matrix": 0.4626},
 }
 
 
@@ -28,7 +28,7 @@ def running_integrals(path, **changes):
     grid, rng = 2 * midpoints(20), np.random.default_rng(0)
     x = 100 * rng.normal(size=(80, 3)) @ grid ** np.arange(3)[:, None]
     y = (x.cumsum(1) - x / 2) / 10
-    arrays = {"grid": grid, "x_train": x[:64], "y_train": y[:64], "x_test": x[64:], "y_test": y[64:]}
+    arrays = dict(grid=grid, x_train=x[:64], y_train=y[:64], x_test=x[64:], y_test=y[64:])
     np.savez(path, **{key: a for key, a in (arrays | changes).items() if a is not None})
     return "dataset=custom", f"dataset.path={path}", "interval=[0,2]"
 
@@ -112,7 +112,9 @@ def test_a_kernel_learns_a_users_integrals_and_multiplication_cannot(cstar, tmp_
 def test_a_file_may_list_its_points_backwards_and_have_channels(tmp_path):
     running_integrals(tmp_path / "plain.npz")
     with np.load(tmp_path / "plain.npz") as stored:
-        np.savez(tmp_path / "other.npz", **{k.upper(): a[..., ::-1, None] for k, a in stored.items()})
+        np.savez(
+            tmp_path / "other.npz", **{k.upper(): a[..., ::-1, None] for k, a in stored.items()}
+        )
     plain, other = (read_pairs(tmp_path / f"{name}.npz") for name in ("plain", "other"))
     np.testing.assert_equal(plain, other)
 

@@ -78,7 +78,9 @@ def test_both_methods_agree_with_the_definition_and_in_every_gradient(size):
                 return jnp.sin(outputs).sum(), outputs
 
             gradient, outputs = jax.jit(jax.grad(loss, has_aux=True))(variables)
-            np.testing.assert_allclose(outputs, by_definition(variables["params"], sets), atol=1e-10)
+            np.testing.assert_allclose(
+                outputs, by_definition(variables["params"], sets), atol=1e-10
+            )
             gradients.append(np.concatenate([g.ravel() for g in jax.tree.leaves(gradient)]))
         np.testing.assert_allclose(*gradients, atol=1e-10)
 

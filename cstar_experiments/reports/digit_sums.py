@@ -90,7 +90,10 @@ def figure9(records: Sequence[Record]) -> Iterator[Table | Figure]:
         rates = variant.values("lr")
         yield _curves(variant, "Figure 9: test accuracy over learning rates", "lr", rates)
         rows: list[list[Cell]] = [
-            [f"{lr:g}", *(mean_of(variant.cell({"lr": lr, "model": m}), "accuracy") for m in MODELS)]
+            [
+                f"{lr:g}",
+                *(mean_of(variant.cell({"lr": lr, "model": m}), "accuracy") for m in MODELS),
+            ]
             for lr in rates
         ]
         title = variant.title("Final test accuracy over learning rates")

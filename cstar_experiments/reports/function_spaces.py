@@ -22,7 +22,8 @@ LABELS = {
 def functions(records: Sequence[Record]) -> Iterator[Table | Figure]:
     for variant, nets in _nets(records):
         title = variant.title("Test accuracy on turned digits")
-        trained = np.linspace(*variant.shared["interval"], variant.shared["submodels"])
+        low, high = variant.shared["interval"]
+        trained = np.linspace(low, high, variant.shared["submodels"])
         z = variant.shared["z"]
         rows: list[list[Cell]] = [
             [label, mean_of(seeds, "trained_accuracy"), mean_of(seeds, "accuracy"), _size(seeds)]
@@ -94,7 +95,8 @@ def universality(records: Sequence[Record]) -> Iterator[Table | Figure]:
         for seeds in sorted(variant.cells, key=lambda seeds: seeds[0].settings["algebra"]):
             settings = seeds[0].settings
             blocks = f" {shown(settings['algebra.blocks'])}" if "algebra.blocks" in settings else ""
-            nets[NETS.get(settings["algebra"], settings["algebra"]) + blocks][settings["width"]] = seeds
+            label = NETS.get(settings["algebra"], settings["algebra"]) + blocks
+            nets[label][settings["width"]] = seeds
         widths = variant.values("width")
         rows: list[list[Cell]] = [
             [width, *(mean_of(cells.get(width, ()), "error") for cells in nets.values())]
