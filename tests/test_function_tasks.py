@@ -28,8 +28,9 @@ def running_integrals(path, **changes):
     grid, rng = 2 * midpoints(20), np.random.default_rng(0)
     x = 100 * rng.normal(size=(80, 3)) @ grid ** np.arange(3)[:, None]
     y = (x.cumsum(1) - x / 2) / 10
-    arrays = dict(grid=grid, x_train=x[:64], y_train=y[:64], x_test=x[64:], y_test=y[64:])
-    np.savez(path, **{key: a for key, a in (arrays | changes).items() if a is not None})
+    splits = {"x_train": x[:64], "y_train": y[:64], "x_test": x[64:], "y_test": y[64:]}
+    arrays = {"grid": grid, **splits, **changes}
+    np.savez(path, **{key: array for key, array in arrays.items() if array is not None})
     return "dataset=custom", f"dataset.path={path}", "interval=[0,2]"
 
 
