@@ -3,16 +3,24 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from platformdirs import user_cache_path
-from pydantic import ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field
 
-Count = Annotated[int, Field(ge=1)]
-Natural = Annotated[int, Field(ge=0)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Depth = Annotated[int, Field(ge=1, le=100)]
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):  # Pydantic would read true as 1.
+        raise ValueError("should be a number")
+    return value
+
+
+_NUMBER = BeforeValidator(_number)
+Count = Annotated[int, Field(ge=1), _NUMBER]
+Natural = Annotated[int, Field(ge=0), _NUMBER]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), _NUMBER]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), _NUMBER]
+Depth = Annotated[int, Field(ge=1, le=100), _NUMBER]
 Init = Literal["standard", "calibrated"]
 
 
@@ -33,9 +41,9 @@ class Settings:
 
     __pydantic_config__ = ConfigDict(arbitrary_types_allowed=True)
 
-    seed: Annotated[int, Field(ge=0, lt=2**31)]
+    seed: Annotated[int, Field(ge=0, lt=2**31), _NUMBER]
     lr: Positive
-    steps: Annotated[int, Field(ge=1, lt=2**31)] | None
+    steps: Annotated[int, Field(ge=1, lt=2**31), _NUMBER] | None
     precision: Literal["highest", "default", "bfloat16"]
     curve_points: Count
 

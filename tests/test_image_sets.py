@@ -155,26 +155,32 @@ def test_pictures_of_several_sizes_need_a_resolution(tmp_path):
     assert load(tmp_path / "set", resolution=4).shape == (4, 4, 3)
 
 
-def test_a_set_that_tfds_has_prepared(tmp_path):
+@pytest.mark.parametrize("file_format", ["array_record", "tfrecord"])
+def test_a_set_that_tfds_has_prepared(tmp_path, file_format):
     import tensorflow_datasets as tfds
 
-    def examples(images, labels):
-        pairs = zip(images[..., None], labels.tolist(), strict=True)
-        return [{"image": image, "label": label} for image, label in pairs]
+    class Pets(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+        VERSION = tfds.core.Version("1.0.0")
 
-    builder = tfds.dataset_builders.store_as_tfds_dataset(
-        "pets",
-        "1.0.0",
-        tfds.features.FeaturesDict(
-            {
-                "image": tfds.features.Image(shape=(6, 5, 1)),
-                "label": tfds.features.ClassLabel(names=["cat", "dog", "emu"]),
-            }
-        ),
-        {"train": enumerate(examples(X, Y)), "test": enumerate(examples(X_TEST, Y_TEST))},
-        data_dir=tmp_path,
-        file_format="array_record",
-        download_config=tfds.download.DownloadConfig(try_download_gcs=False),
+        def _info(self):
+            image = tfds.features.Image(shape=(6, 5, 1))
+            label = tfds.features.ClassLabel(names=["cat", "dog", "emu"])
+            features = tfds.features.FeaturesDict({"image": image, "label": label})
+            return tfds.core.DatasetInfo(builder=self, features=features)
+
+        def _split_generators(self, manager):
+            splits = {"train": (X, Y), "test": (X_TEST, Y_TEST)}
+            return {name: self._generate_examples(*split) for name, split in splits.items()}
+
+        def _generate_examples(self, images, labels):
+            for key, (image, label) in enumerate(zip(images, labels.tolist(), strict=True)):
+                # TFDS stores a file as it is, but needs TensorFlow to encode an array.
+                Image.fromarray(image).save(tmp_path / "example.png")
+                yield key, {"image": tmp_path / "example.png", "label": label}
+
+    builder = Pets(data_dir=tmp_path, file_format=file_format)
+    builder.download_and_prepare(
+        download_config=tfds.download.DownloadConfig(try_download_gcs=False)
     )
     data, plain = load(tmp_path / "pets"), load(npz(tmp_path / "plain.npz"))
     assert data.classes == ("cat", "dog", "emu")

@@ -60,7 +60,9 @@ def test_literal_follows_the_equations(name):
     rng = np.random.default_rng(1)
     direction = jax.tree.map(lambda leaf: rng.normal(size=leaf.shape), params)
     ahead, behind = (
-        oracle.loss(jax.tree.map(lambda p, v, h=h: p + h * v, params, direction), blocks, x, targets)
+        oracle.loss(
+            jax.tree.map(lambda p, v, h=h: p + h * v, params, direction), blocks, x, targets
+        )
         for h in (1e-7, -1e-7)
     )
     slope = sum(jax.tree.leaves(jax.tree.map(np.vdot, grads, direction)))

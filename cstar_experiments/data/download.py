@@ -57,4 +57,5 @@ def _fetch(files: Mapping[str, Any], scratch: str) -> Mapping[str, Any]:
         manager = tfds.download.DownloadManager(
             download_dir=scratch, url_infos=dict(files), force_checksums_validation=True
         )
-        return manager.download({url: url for url in files})
+        # One at a time: after a failure, other downloads would go on writing into `scratch`.
+        return {url: manager.download(url) for url in files}

@@ -1,0 +1,107 @@
+"""Grids: which cells run, in what order, and under each launcher."""
+
+import re
+import subprocess
+
+import pytest
+
+from cstar_experiments.entry.workers import offer_gpus
+
+TINY = ("-m", "experiment=table1", "scale=smoke")
+ONE = (*TINY, "dataset=mnist", "submodels=5", "algebra=diagonal")
+
+
+def finish(process):
+    output = process.communicate(timeout=300)[0]
+    assert process.returncode == 0, output
+    return output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cells"),
+    [
+        ("experiment=table1", 24),
+        ("experiment=table1 dataset=kmnist", 8),
+        ("experiment=table1 dataset=kmnist submodels=5 lr=1e-3,1e-2 seed=range(3)", 12),
+        ("experiment=table1 dataset=mnist algebra=matrix submodels=2,2,4", 2),
+        ("experiment=table2 seed=0,1", 12),
+        ("experiment=table3", 3),
+    ],
+)
+def test_a_dry_run_counts_the_cells(cstar, arguments, cells):
+    cstar.train("-m", "scale=smoke", "dry_run=true", *arguments.split())
+    (line,) = cstar.output().splitlines()
+    assert re.fullmatch(rf"{cells} of {cells} cells to do: roughly \d+ \w+ on this device.*", line)
+    assert not cstar.runs.exists()
+
+
+def test_cheap_cells_come_first_and_finished_ones_are_skipped(cstar):
+    records = cstar.train(*ONE, "steps=9,3")
+    names = {record.config["steps"]: record.folder.name for record in records}
+    assert re.findall(r"^(\S+):", cstar.output(), re.MULTILINE) == [names[3], names[9]]
+    written = [(record.folder / "result.json").stat().st_mtime_ns for record in records]
+
+    assert len(cstar.train(*ONE, "steps=9,3,4")) == 3
+    assert "1 of 3 cells to do" in cstar.output()
+    assert written == [(record.folder / "result.json").stat().st_mtime_ns for record in records]
+
+    cstar.train(*ONE, "steps=9,3", "force=true")
+    assert "2 of 2 cells to do" in cstar.output()
+    again = {record.folder: record for record in cstar.records()}
+    for record, before in zip(records, written, strict=True):
+        assert (record.folder / "result.json").stat().st_mtime_ns > before
+        assert again[record.folder].metrics == record.metrics
+
+
+@pytest.mark.parametrize("launcher", ["basic", "joblib", "submitit_local"])
+def test_a_failed_cell_is_reported_and_the_others_go_on(cstar, launcher):
+    process = cstar.start(*ONE, "lr=1e30,1e-3", f"hydra/launcher={launcher}")
+    output = process.communicate(timeout=300)[0]
+    assert process.returncode == 1 and "Traceback" not in output
+    assert re.search(r"(?s)Failed: \S+ The loss became.*Error: 1 of 2 cells failed", output)
+    assert [record.config["lr"] for record in cstar.records()] == [1e-3]
+    assert "1 finished, 1 failed" in cstar.report("status")
+
+
+def test_processes_that_share_cells_train_each_once(cstar):
+    commands = (*ONE, "seed=0,1,2"), (*ONE, "seed=2,1,0"), (*ONE[1:], "seed=0")
+    processes = [cstar.start(*command, "steps=2000") for command in commands]
+    for process in processes:
+        finish(process)
+    shared = cstar.records()
+    cstar.runs.rename("shared")
+    alone = cstar.train(*commands[0], "steps=2000")
+    assert [r.metrics for r in shared] == [r.metrics for r in alone] and len(alone) == 3
+    for record in alone:
+        theirs = cstar.runs.with_name("shared") / record.folder.name / "history.jsonl"
+        assert theirs.read_bytes() == (record.folder / "history.jsonl").read_bytes()
+
+
+def test_optuna_optimises_the_validation_score(cstar):
+    search = "hydra/sweeper=optuna", "hydra.sweeper.n_trials=3", "hydra.sweeper.n_jobs=1"
+    space = "lr=tag(log,interval(1e-4,1e-1))"
+    output = finish(cstar.start(*ONE, *search, space, "val_size=100", "init=standard"))
+    scores = [record.metrics["val_average"] for record in cstar.records()]
+    assert len(set(scores)) == 3
+    assert float(re.search(r"Best value: (\S+)", output)[1]) == max(scores)
+
+
+def test_optuna_without_validation_data_is_refused(cstar):
+    process = cstar.start(*ONE, "hydra/sweeper=optuna", "lr=1e-3,1e-2", stderr=subprocess.STDOUT)
+    output = process.communicate(timeout=300)[0]
+    assert process.returncode == 1 and "Traceback" not in output
+    assert "Only a validation metric" in output and cstar.records() == []
+
+
+@pytest.mark.parametrize(
+    ("visible", "each", "workers", "shares"),
+    [
+        ("", 1, -1, ["0", "1", "2", "3"]),
+        ("4,5,6,7", 2, -1, ["4,5", "6,7"]),
+        ("", 2, 3, ["0,1", "2,3", "0,1"]),
+    ],
+)
+def test_workers_get_their_own_gpus(tmp_path, monkeypatch, visible, each, workers, shares):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert offer_gpus(tmp_path, 4, each, workers) == len(shares)
+    assert [path.read_text() for path in sorted(tmp_path.iterdir())] == shares
