@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from jax import Array
 from PIL import Image
 
 from cstar_experiments.commands.trained import Trained
@@ -77,7 +78,7 @@ def _classify(trained: Trained, chosen: list[int], places: Sequence[Path]) -> No
     pixels = [Image.fromarray(read_picture(file, (height, width))).convert(mode) for file in files]
     field = as_field(trained.weights(chosen), trained.config["slope"])
 
-    def outputs(rows: np.ndarray) -> np.ndarray:
+    def outputs(rows: np.ndarray) -> Array:
         return field(np.broadcast_to(rows / 255, (len(chosen), *rows.shape))).swapaxes(0, 1)
 
     scores = in_chunks(outputs, np.array(pixels).reshape(len(files), -1), PICTURES)
