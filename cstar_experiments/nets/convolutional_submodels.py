@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby
 
 import flax.linen as nn
@@ -12,6 +13,7 @@ from jaxtyping import Array, Float
 
 from cstar_experiments.algebras import AlgebraError, BlockDiagonal, Matrices
 from cstar_experiments.nets.activations import activate
+from cstar_experiments.nets.initialisers import uniform
 from cstar_experiments.nets.layers import AlgebraConv, AlgebraDense
 from cstar_experiments.nets.submodel_methods import Activation, Outputs, read_columns
 from cstar_experiments.nets.submodel_mlp import SubmodelMLP
@@ -114,11 +116,8 @@ class SubmodelCNN(nn.Module):
         if self.initialisation == "calibrated":
             scale = 4 / self.algebra.size**2
         bound = (3 * scale / math.prod(shape[:-1])) ** 0.5
-
-        def uniform(key: Array, shape: tuple[int, ...]) -> Array:
-            return jax.random.uniform(key, shape, jnp.float32, -bound, bound)
-
-        kernel = self.param(f"{name}_kernel", uniform, (count, size, size, *shape))
+        init = partial(uniform, bound=bound)
+        kernel = self.param(f"{name}_kernel", init, (count, size, size, *shape))
         bias = self.param(f"{name}_bias", nn.zeros, (count, size, size, shape[-1]), jnp.float32)
         return kernel, bias
 

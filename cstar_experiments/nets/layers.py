@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
@@ -14,6 +13,7 @@ from jaxtyping import Array, ArrayLike
 from cstar_experiments.algebras import Algebra, AlgebraError, Parametrised
 from cstar_experiments.algebras.base import check_count
 from cstar_experiments.nets import products
+from cstar_experiments.nets.initialisers import uniform
 from cstar_experiments.nets.windows import Padding, Window
 
 Initializer = Callable[..., Array]
@@ -75,7 +75,7 @@ class _AlgebraLayer(nn.Module):
         parts = 1 if self.algebra.field == "real" else 2
         variance = 1 / (parts * self.algebra.fan * math.prod(shape[1:-1]))
         bound = np.sqrt(3 * variance).reshape(-1, *[1] * len(shape[1:]))
-        return jax.random.uniform(key, shape, dtype, -1, 1) * jnp.asarray(bound, dtype)
+        return uniform(key, shape, dtype) * jnp.asarray(bound, dtype)
 
 
 class AlgebraDense(_AlgebraLayer):
@@ -91,6 +91,7 @@ class AlgebraDense(_AlgebraLayer):
             group equivariant.
         kernel_init: By default uniform, such that the output has the input's variance.
 
+    >>> import jax
     >>> from cstar_experiments.algebras import Quaternion
     >>> layer, x = AlgebraDense(Quaternion(), 5), jnp.ones((2, 3, 4))
     >>> layer.apply(layer.init(jax.random.key(0), x), x).shape
@@ -112,6 +113,7 @@ class AlgebraConv(_AlgebraLayer):
         padding: `SAME`, `VALID`, a number of zeros for all sides, or for each axis a number or a
             pair (before, after).
 
+    >>> import jax
     >>> from cstar_experiments.algebras import Quaternion
     >>> layer, x = AlgebraConv(Quaternion(), 5, (3, 3), strides=2), jnp.ones((2, 8, 6, 1, 4))
     >>> layer.apply(layer.init(jax.random.key(0), x), x).shape

@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, Inexact
 
 from cstar_experiments.algebras import Algebra, Parametrised
 from cstar_experiments.nets.activations import activate
+from cstar_experiments.nets.initialisers import uniform
 from cstar_experiments.nets.layers import AlgebraConv, AlgebraDense
 
 KERNEL, STRIDE, PATCH = 3, 2, 2
@@ -66,8 +67,9 @@ class PackedClassifier(nn.Module):
                 x = AlgebraDense(algebra, width, **options)(x.reshape(batch, -1, algebra.dim))
             x = activate(algebra, x, function, self.activation)
         x = x if algebra.field == "real" else jnp.concatenate([x.real, x.imag], -1)
-        init = nn.initializers.lecun_uniform()
-        return nn.Dense(self.classes, kernel_init=init, name="logits")(x.reshape(batch, -1))
+        x = x.reshape(batch, -1)
+        init = partial(uniform, bound=(3 / x.shape[1]) ** 0.5)
+        return nn.Dense(self.classes, kernel_init=init, name="logits")(x)
 
     @nn.nowrap
     def layer_sizes(self, shape: Sequence[int]) -> list[tuple[int, int, int]]:
