@@ -120,6 +120,19 @@ def test_a_file_may_list_its_points_backwards_and_have_channels(tmp_path):
     np.testing.assert_equal(plain, other)
 
 
+def test_a_file_may_hold_other_arrays_and_a_grid_in_float32(tmp_path):
+    grid = np.linspace(0, 2 * np.pi, 20, dtype=np.float32)
+    assert float(grid[-1]) > 2 * np.pi
+    *source, _ = running_integrals(tmp_path / "pairs.npz", grid=grid, about={"solver": "mine"})
+    task = composed_run(*smoke("operators"), *source, f"interval=[0,{2 * np.pi}]").task
+    np.testing.assert_allclose(task.functions.basis_at(task.splits["test"].grid)[-1], 1)
+
+
+def test_a_file_is_not_resampled(cstar, tmp_path):
+    _, *source = running_integrals(tmp_path / "pairs.npz")
+    assert "its own grid" in cstar.refused(*smoke("operators"), *source, "dataset.points=8")
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -131,6 +144,9 @@ def test_a_file_may_list_its_points_backwards_and_have_channels(tmp_path):
         ({"fine_grid": midpoints(80)}, "lacks x_fine, y_fine"),
         ({"y_train": np.ones((3, 20))}, "x_train has 64 functions and y_train has 3"),
         ({"x_test": np.full((16, 20), np.nan)}, "finite real numbers"),
+        ({"x_test": np.full((16, 20), 1e60)}, "Change their unit"),
+        ({"y_test": np.eye(16, 20, -4)}, "outputs of the test functions"),
+        ({"grid": np.ones(1)}, "two or more points"),
     ],
 )
 def test_a_bad_file_of_functions_is_refused(cstar, tmp_path, changes, message):
@@ -143,6 +159,7 @@ def test_a_bad_file_of_functions_is_refused(cstar, tmp_path, changes, message):
     [
         ("functions", "z=[10,181]", "z = 181 lies outside the interval [0, 180]"),
         ("functions", "z=-1 algebra=diagonal", "z = -1 lies outside the interval [0, 180]"),
+        ("functions", "z=abc", "z.0 is 'abc'"),
         ("functions", "interval=[90,0]", "two increasing numbers"),
         ("functions", "algebra=matrix", "cannot use the algebra"),
         ("operators", "dataset=mnist", "maps functions to functions"),

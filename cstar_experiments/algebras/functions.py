@@ -85,13 +85,15 @@ class Functions:
         """The basis functions' values along a new last axis. `z` cannot be a traced value."""
         z = np.asarray(z, float)
         low, high = self.interval
-        outside = z[~((low <= z) & (z <= high))]
+        # An end of the interval that has been rounded to float32 may lie just beyond it.
+        slack = np.finfo(np.float32).eps * max(abs(low), abs(high))
+        outside = z[~((low - slack <= z) & (z <= high + slack))]
         if outside.size:
             raise AlgebraError(
-                f"z = {outside[0]:g} lies outside the interval [{low:g}, {high:g}] "
+                f"z = {outside[0]:.8g} lies outside the interval [{low:.8g}, {high:.8g}] "
                 "on which the functions are defined."
             )
-        t = (z - low) / (high - low)
+        t = np.clip((z - low) / (high - low), 0, 1)
         angle = np.pi * t if self.basis == "cosine" else np.arccos(2 * t - 1)
         return np.cos(angle[..., None] * np.arange(terms or self.terms))
 

@@ -17,6 +17,8 @@ from cstar_experiments.settings import Dataset
 
 #: The `fine` split of the generated data has this many times the points of the others.
 REFINEMENT = 4
+#: Values are held in float32, and need room to be added up.
+LARGEST = 1e30
 #: The arrays of a file, by split: the grid, the inputs, the outputs.
 KEYS = {
     "train": ("grid", "x_train", "y_train"),
@@ -61,7 +63,9 @@ def read_pairs(path: Path) -> dict[str, Pairs]:
         raise InputError(f"{path} is missing, truncated or not an .npz file.")
     try:
         with np.load(path) as stored:
-            arrays = {key.lower(): stored[key] for key in stored}
+            names = {name.lower(): name for name in stored}
+            wanted = {key for keys in KEYS.values() for key in keys} & set(names)
+            arrays = {key: np.asarray(stored[names[key]]) for key in wanted}
     except (ValueError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path} holds an array that cannot be read: {error}.") from error
     splits = {}
@@ -70,9 +74,8 @@ def read_pairs(path: Path) -> dict[str, Pairs]:
         if split == "fine" and len(missing) == len(keys):
             continue
         if missing:
-            raise InputError(
-                f"{path} lacks {', '.join(missing)}. It has {', '.join(arrays) or 'no arrays'}."
-            )
+            found = ", ".join(names.values()) or "no arrays"
+            raise InputError(f"{path} lacks {', '.join(missing)}. It has {found}.")
         splits[split] = _checked(path, {key: arrays[key] for key in keys})
     if len({(pairs.inputs.shape[2], pairs.outputs.shape[2]) for pairs in splits.values()}) > 1:
         raise InputError(f"The splits in {path} differ in their numbers of channels.")
@@ -90,10 +93,14 @@ def _checked(path: Path, arrays: dict[str, np.ndarray]) -> Pairs:
     for key, array in arrays.items():
         if array.dtype.kind not in "buif" or not array.size or not np.isfinite(array).all():
             raise InputError(f"{key} in {path} must hold finite real numbers, and at least one.")
+        if abs(array.astype(float)).max() > LARGEST:
+            raise InputError(f"{key} in {path} has values beyond ±{LARGEST:g}. Change their unit.")
     grid_key, x_key, y_key = arrays
     grid = arrays.pop(grid_key).astype(float).squeeze()
     if grid.ndim != 1:
-        raise InputError(f"{grid_key} in {path} must list points; it has shape {grid.shape}.")
+        raise InputError(
+            f"{grid_key} in {path} must list two or more points; it has shape {grid.shape}."
+        )
     for key, array in arrays.items():
         if array.ndim not in (2, 3) or array.shape[1] != len(grid):
             raise InputError(
@@ -106,7 +113,5 @@ def _checked(path: Path, arrays: dict[str, np.ndarray]) -> Pairs:
         raise InputError(
             f"In {path}, {x_key} has {len(inputs)} functions and {y_key} has {len(outputs)}."
         )
-    if not outputs.any():
-        raise InputError(f"{y_key} in {path} is zero throughout, so no relative error exists.")
     order = np.argsort(grid)
     return Pairs(grid[order], inputs[:, order], outputs[:, order])

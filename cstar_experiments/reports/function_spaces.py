@@ -128,8 +128,8 @@ def _nets(records: Sequence[Record]) -> Iterator[tuple[Variant, dict[str, Sequen
     """Each variant with its cells by label, the commutative or plainest net first."""
 
     def order(seeds: Sequence[Record]) -> tuple[int, int]:
-        settings = seeds[0].settings
-        return list(LABELS).index(settings["algebra"]), settings.get("algebra.terms", 0)
+        name, terms = seeds[0].settings["algebra"], seeds[0].settings.get("algebra.terms", 0)
+        return [*LABELS, name].index(name), terms
 
     axes = ("algebra", "algebra.terms", "algebra.basis", "algebra.field", "algebra.interval")
     for variant in variants(records, axes) if records else []:
@@ -137,9 +137,9 @@ def _nets(records: Sequence[Record]) -> Iterator[tuple[Variant, dict[str, Sequen
         nets = {}
         for seeds in sorted(variant.cells, key=order):
             settings = seeds[0].settings
-            label = LABELS[settings["algebra"]]
+            label = LABELS.get(settings["algebra"], settings["algebra"])
             if terms := settings.get("algebra.terms"):
-                basis = "" if settings["algebra.basis"] == "chebyshev" else " cosine"
+                basis = " cosine" * (settings.get("algebra.basis") == "cosine")
                 label += f", {terms}{basis} term{'s' * (terms > 1)}"
                 label += f" on {shown(settings['algebra.interval'])}" * (len(intervals) > 1)
             nets[label] = seeds

@@ -71,6 +71,14 @@ class FunctionMaps(Task[FunctionMapSettings]):
                     f"train_size and val_size take {self.train_size + s.val_size} functions, but "
                     f"{s.dataset.path} has {stored} to train on."
                 )
+            if s.dataset.points != FunctionDataset.points:
+                raise InputError(f"{s.dataset.path} has its own grid. Leave dataset.points out.")
+            for split, pairs in self.splits.items():
+                if not pairs.outputs.any():
+                    raise InputError(
+                        f"The outputs of the {split} functions in {s.dataset.path} are all zero, "
+                        "so no relative error exists."
+                    )
         elif s.dataset.name != GENERATED:
             raise InputError(
                 f"This experiment maps functions to functions. Choose dataset={GENERATED}, or "

@@ -14,7 +14,7 @@ import optax
 from jax import Array
 from jax.scipy.ndimage import map_coordinates
 from jaxtyping import Float
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from cstar_experiments.algebras import Diagonal
 from cstar_experiments.algebras.functions import Functions
@@ -37,6 +37,12 @@ from cstar_experiments.tasks.base import (
 CURVE_ITEMS = 1000
 #: The record holds the accuracy at so many points from each training angle to the next.
 PROFILE_STEPS = 8
+#: One angle or a list of them.
+Angles = Annotated[
+    tuple[float, ...],
+    Field(min_length=1),
+    BeforeValidator(lambda z: z if isinstance(z, list | tuple) else [z]),
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +53,7 @@ class TurnedDigitSettings(Settings):
     #: How many evenly spaced angles to train at.
     submodels: Annotated[int, Field(ge=2, le=360)]
     #: The angles that `accuracy` is the mean over; None takes those halfway between the above.
-    z: float | Annotated[tuple[float, ...], Field(min_length=1)] | None
+    z: Angles | None
     width: Count
     depth: Depth
     epochs: Count
@@ -77,7 +83,7 @@ class TurnedDigits(Task[TurnedDigitSettings]):
         s, domain = settings, Functions(1, settings.interval)
         self.angles = np.linspace(*s.interval, s.submodels)
         halfway = (self.angles[1:] + self.angles[:-1]) / 2
-        self.scored = halfway if s.z is None else np.atleast_1d(s.z)
+        self.scored = halfway if s.z is None else np.array(s.z)
         for algebra in (domain, s.algebra):
             if isinstance(algebra, Functions):
                 algebra.basis_at([*self.scored, *self.angles])
