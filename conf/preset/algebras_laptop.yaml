@@ -1,4 +1,5 @@
 # @package _global_
 parameters: 10000
-epochs: 2
-curve_points: 4
+epochs: 1
+batch_size: 64
+curve_points: 2
