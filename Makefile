@@ -118,6 +118,12 @@ operators: ## Nets over operators on L², trained on one grid and scored on a fi
 universality: ## Error against width for the shallow net over matrices
 	$(call reproduce,universality)
 
+dashboard: ## Save a W&B workspace with the plots, and the tables made from RUNS
+	$(BIN)/python scripts/dashboard.py --runs $(call quote,$(RUNS)) $(ARGS)
+
+sync: ## Upload the finished runs' offline logs to W&B
+	$(BIN)/python scripts/sync.py --runs $(call quote,$(RUNS)) $(ARGS)
+
 publish: ## Copy the finished records in RUNS to results/
 	$(BIN)/python scripts/publish.py $(call quote,$(RUNS)) $(ARGS)
 
