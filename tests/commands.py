@@ -66,5 +66,8 @@ class Commands:
     def output(self):
         return self._capsys.readouterr().out
 
+    def errors(self):
+        return self._capsys.readouterr().err
+
     def records(self):
         return report.finished_runs(self.runs) if self.runs.exists() else []

@@ -16,6 +16,11 @@ from cstar_experiments.training.weights import load_weights
 
 ROOT = Path(__file__).parents[1]
 TINY = ("experiment=table1", "scale=smoke")
+GOLDEN = {
+    "experiment=table1": 0.0,
+    "experiment=table1 algebra=diagonal init=standard partition=dirichlet": 0.0,
+    "experiment=table3 algebra=block_diagonal": 0.0,
+}
 
 
 def make(target, runs, *variables):
@@ -110,3 +115,11 @@ def test_what_the_run_hash_covers(data_dir, tmp_path):
     assert name(*same) == name()
     changes = "seed=1", "lr=1e-3", "method=column", "precision=bfloat16", "test_size=50"
     assert len({name()[-12:], *(name(change)[-12:] for change in changes)}) == 6
+
+
+@pytest.mark.parametrize(("overrides", "loss"), GOLDEN.items())
+def test_results_are_those_of_this_revision(cstar, overrides, loss):
+    """If a change moves these on purpose, raise `Classification.revision` with them."""
+    (record,) = cstar.train("scale=smoke", "lr=1e-2", *overrides.split())
+    assert record.provenance["revision"] == 1
+    assert record.metrics["loss"] == pytest.approx(loss, rel=2e-3)

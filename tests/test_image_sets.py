@@ -2,6 +2,7 @@
 
 import gzip
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -155,8 +156,7 @@ def test_pictures_of_several_sizes_need_a_resolution(tmp_path):
     assert load(tmp_path / "set", resolution=4).shape == (4, 4, 3)
 
 
-@pytest.mark.parametrize("file_format", ["array_record", "tfrecord"])
-def test_a_set_that_tfds_has_prepared(tmp_path, file_format):
+def prepare_array_records(tmp_path):
     import tensorflow_datasets as tfds
 
     class Pets(tfds.core.GeneratorBasedBuilder, skip_registration=True):
@@ -178,15 +178,24 @@ def test_a_set_that_tfds_has_prepared(tmp_path, file_format):
                 Image.fromarray(image).save(tmp_path / "example.png")
                 yield key, {"image": tmp_path / "example.png", "label": label}
 
-    builder = Pets(data_dir=tmp_path, file_format=file_format)
-    builder.download_and_prepare(
+    Pets(data_dir=tmp_path, file_format="array_record").download_and_prepare(
         download_config=tfds.download.DownloadConfig(try_download_gcs=False)
     )
+
+
+def copy_tfrecords(tmp_path):
+    """The same set as TFDS 4.9.10 writes it with TensorFlow."""
+    shutil.copytree(Path(__file__).parent / "fixtures/pets", tmp_path / "pets")
+
+
+@pytest.mark.parametrize("prepare", [prepare_array_records, copy_tfrecords])
+def test_a_set_that_tfds_has_prepared(tmp_path, prepare):
+    prepare(tmp_path)
     data, plain = load(tmp_path / "pets"), load(npz(tmp_path / "plain.npz"))
     assert data.classes == ("cat", "dog", "emu")
     assert contents(data.train) == contents(plain.train)
     assert contents(data.test) == contents(plain.test)
-    shard = next(builder.data_path.glob("*train*"))
+    shard = next(tmp_path.glob("pets/*/*train*"))
     shard.write_bytes(shard.read_bytes()[:100])
     with pytest.raises(InputError, match="Cannot read the TFDS set"):
         load(tmp_path / "pets")

@@ -1,10 +1,10 @@
 """The C*-algebra MLP over matrices, whose diagonal entries are its sub-models."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 from cstar_experiments.algebras import Algebra, AlgebraError, BlockDiagonal
 from cstar_experiments.nets import submodel_costs as costs
 from cstar_experiments.nets import submodel_methods as methods
+from cstar_experiments.nets.initialisers import uniform
 from cstar_experiments.nets.submodel_methods import Activation, Layer, Outputs, SkipLayer
 
 METHODS = ("auto", "literal", "column", "folded")
@@ -39,6 +40,7 @@ class SubmodelMLP(nn.Module):
         method: `literal`, `column`, `folded`, or `auto` for the one with the fewest operations.
         initialisation: `standard` preserves variance. `calibrated` is 4 / (inputs · size²).
 
+    >>> import jax
     >>> from cstar_experiments.algebras import Matrices
     >>> net = SubmodelMLP(Matrices(3), units=(5, 8, 2))
     >>> x = jnp.ones((3, 4, 5))  # sub-model, sample, feature
@@ -161,16 +163,13 @@ class SubmodelMLP(nn.Module):
             # Only one row of the input is non-zero, so the first layer sums over fewer terms.
             variance = 1 / (inputs * (size if depth else 1))
 
-        def uniform(key: Array, shape: tuple[int, ...]) -> Array:
-            bound = (3 * variance) ** 0.5
-            return jax.random.uniform(key, shape, self.param_dtype, -bound, bound)
-
+        draw = partial(uniform, dtype=self.param_dtype, bound=(3 * variance) ** 0.5)
         name = f"size{size}_layer{depth}"
         if depth:
-            kernel = self.param(f"{name}_kernel", uniform, (count, size, outputs, size, inputs))
+            kernel = self.param(f"{name}_kernel", draw, (count, size, outputs, size, inputs))
         else:
             # Stored by column, the way that the fast methods read the first layer.
-            stored = self.param(f"{name}_kernel", uniform, (count, size, size, outputs, inputs))
+            stored = self.param(f"{name}_kernel", draw, (count, size, size, outputs, inputs))
             kernel = jnp.einsum("gmkoi->gkomi", stored)
         shape = (count, size, size, outputs)
         return Layer(kernel, self.param(f"{name}_bias", nn.zeros, shape, self.param_dtype))

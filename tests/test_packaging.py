@@ -1,0 +1,49 @@
+"""The built wheel, and what each part of the package imports."""
+
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from hatchling.builders.wheel import WheelBuilder
+
+ROOT = Path(__file__).parents[1]
+
+
+def python(code, **options):
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, **options)
+    assert run.returncode == 0, run.stderr
+    return run.stdout
+
+
+@pytest.mark.parametrize(
+    ("code", "absent"),
+    [
+        (
+            "import cstar_experiments.algebras, cstar_experiments.nets",
+            {"hydra", "omegaconf", "wandb", "tensorflow_datasets", "matplotlib"},
+        ),
+        ("from cstar_experiments.reports.command import all_reports; all_reports()", {"jax"}),
+        ("import cstar_experiments.entry.job", {"wandb", "tensorflow_datasets"}),
+    ],
+)
+def test_imports_stay_light(code, absent):
+    assert not absent & set(python(f"{code}; import sys; print(*sys.modules)").split())
+
+
+def test_the_wheel_runs_the_demo_from_any_folder(tmp_path):
+    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(tmp_path / "site")
+    printed = python(
+        "from cstar_experiments import conf, train\n"
+        "from cstar_experiments.reports import command\n"
+        "print(conf.__file__)\n"
+        "train.main(['-m', 'scale=smoke', 'wandb.mode=disabled']); command.main(['demo'])",
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(tmp_path / "site")},
+    )
+    assert printed.startswith(str(tmp_path / "site")) and printed.count("(n=1)") == 4
+    assert (tmp_path / "runs/reports/demo.png").exists()

@@ -1,0 +1,112 @@
+"""Tables from records: what goes into a cell, and what each format makes of it."""
+
+import csv
+import io
+import json
+from pathlib import Path
+
+import pytest
+from test_stored_formats import FIXTURE
+
+from cstar_experiments.reports import command, formats
+from cstar_experiments.reports.items import Estimate, Table
+
+RESULTS = Path(__file__).parents[1] / "results"
+(STORED,) = FIXTURE.glob("finished/*/result.json")
+CELL = {"experiment": "table1", "submodels": 5, "init": "calibrated", "dataset": {"name": "mnist"}}
+
+
+def store(runs, average, data="one", **config):
+    record = json.loads(STORED.read_bytes())
+    record["config"] |= CELL | config
+    record["metrics"]["average"] = average
+    record["provenance"]["data"] = {"mnist": data}
+    folder = runs / f"run{len(list(runs.glob('run*')))}"
+    folder.mkdir(parents=True)
+    (folder / "result.json").write_text(json.dumps(record))
+    return folder
+
+
+def sheet(path):
+    return list(csv.DictReader(io.StringIO(path.read_text("utf-8"))))
+
+
+def test_a_cell_stands_beside_the_papers(cstar):
+    for seed, average in enumerate((0.95, 0.96, 0.97)):
+        store(cstar.runs, average, seed=seed)
+    store(cstar.runs, 0.1, seed=0, method="literal")
+    printed = cstar.report("table1")
+    row = next(line for line in printed.splitlines() if line.startswith("MNIST"))
+    assert row.split()[1:4] == ["5", "not", "run"]
+    assert "0.960 ± 0.010 (n=3) 0.970 ± 0.002 -0.010" in " ".join(row.split())
+    assert "calibrated: it was fitted" in printed
+    first = sheet(cstar.runs / "reports/table1.csv")[0]
+    parts = [first[f"Noncommutative{part}"] for part in ("", " sd", " n", " paper", " difference")]
+    assert list(map(float, parts)) == pytest.approx([0.96, 0.01, 3, 0.97, -0.01])
+    assert r"0.960 $\pm$ 0.010" in (cstar.runs / "reports/table1.tex").read_text("utf-8")
+    assert "| 0.960 ± 0.010 (n=3)" in (cstar.runs / "reports/table1.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    "other", [{"lr": 0.5}, {"scale": "laptop"}, {"protocol": "fair"}, {"data": "two"}]
+)
+def test_other_settings_make_a_table_of_their_own(cstar, other):
+    store(cstar.runs, 0.9, seed=0)
+    store(cstar.runs, 0.2, seed=1, **other)
+    printed = cstar.report("table1")
+    assert "0.900 (n=1)" in printed and "0.200 (n=1)" in printed
+    assert printed.count("Table 1: average") == 2
+
+
+def test_a_damaged_record_is_left_out_and_listed(cstar):
+    store(cstar.runs, 0.9)
+    (store(cstar.runs, 0.2, seed=1) / "result.json").write_text('{"format": 1, "con')
+    command.main(["table1"])
+    assert "run1/result.json is damaged" in cstar.errors()
+    assert "1 finished, 1 damaged" in cstar.report("status")
+
+
+def test_compare_finds_the_keys_and_ranks(cstar):
+    for lr, width, score in ((0.1, 8, 0.5), (0.01, 8, 0.7), (0.1, 16, 0.2), (0.01, 16, 0.8)):
+        for seed in range(2):
+            store(cstar.runs, score + seed / 10, lr=lr, width=width, seed=seed)
+    cstar.report("compare")
+    rows = sheet(cstar.runs / "reports/compare.csv")
+    assert [(row["lr"], row["width"], row["average"], row["average n"]) for row in rows] == [
+        ("0.01", "16", "0.85", "2"),
+        ("0.01", "8", "0.75", "2"),
+        ("0.1", "8", "0.55", "2"),
+        ("0.1", "16", "0.25", "2"),
+    ]
+    assert "seed" not in rows[0] and (cstar.runs / "reports/compare.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("tabel1", "Did you mean 'table1'"),
+        ("table1 --runs absent", "There is no folder absent"),
+        ("compare --metric averge", "Did you mean 'average'"),
+    ],
+)
+def test_a_wrong_report_command(cstar, arguments, message):
+    store(cstar.runs, 0.9)
+    assert message in cstar.fails(cstar.report, *arguments.split())
+
+
+def test_users_text_stays_text():
+    text = "=a_b | <i>*c*\n50% & \\input{x}, $y$"
+    table = Table(text, ["Name", "Score"], [[text, Estimate(-0.5)]], [text])
+    assert r"=a_b \| \<i\>\*c\* 50% \& \\input{x}, \$y\$" in formats.as_markdown(table)
+    latex = formats.as_latex(table)
+    assert latex.count(r"50\% \& \textbackslash{}input\{x\}, \$y\$") == 3 and r"\input" not in latex
+    (row,) = csv.DictReader(io.StringIO(formats.as_csv([table])))
+    assert (row["Name"], row["Score"]) == (f"'{text}", "-0.5")
+
+
+def test_the_published_tables_are_what_the_records_give(tmp_path):
+    command.main(["all", "--runs", str(RESULTS / "records"), "--out", str(tmp_path)])
+    made = [path for path in tmp_path.iterdir() if path.suffix in (".md", ".csv", ".tex")]
+    assert tmp_path / "table2.csv" in made
+    for path in made:
+        assert path.read_bytes() == (RESULTS / path.name).read_bytes(), "Run `make report`."

@@ -1,0 +1,114 @@
+"""However a run is stopped, repeating the command ends where an unbroken run would."""
+
+import random
+import re
+import resource
+import signal
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+TASKS = {
+    "Classification": "experiment=table1",
+    "ConvolutionalClassification": "experiment=convolutional",
+    "PackedImages": "experiment=algebras",
+    "DigitSums": "experiment=table4 dataset=digits",
+    "PictureFitting": "experiment=image2d dataset=photos",
+    "SceneFitting": "experiment=table5 dataset=simple_chairs",
+    "TurnedDigits": "experiment=functions",
+    "FunctionMaps": "experiment=operators",
+    "Universality": "experiment=universality",
+}
+KILLS = 3
+#: A checkpoint follows each point of the curve, so most of the time is spent writing them.
+PACE = ("scale=smoke", "steps=80", "curve_points=40")
+TINY = ("experiment=table1", *PACE)
+
+
+def saved_step(runs):
+    names = (path.name for path in runs.glob("*/checkpoints/*"))
+    return max((int(name) for name in names if name.isdigit()), default=0)
+
+
+def writing(runs):
+    return any(not path.name.isdigit() for path in runs.glob("*/checkpoints/*"))
+
+
+def wait_for(condition, process):
+    while not condition():
+        assert process.poll() is None, process.stdout.read()
+        time.sleep(0.002)
+
+
+def started(cstar, *arguments, **options):
+    """A process that has got past the last checkpoint."""
+    before = saved_step(cstar.runs)
+    process = cstar.start(*arguments, "checkpoint_seconds=0", **options)
+    wait_for(lambda: saved_step(cstar.runs) > before, process)
+    return process
+
+
+def assert_resumes_to_the_unbroken_result(cstar, *arguments):
+    step = saved_step(cstar.runs)
+    (resumed,) = cstar.train(*arguments)
+    assert f"Resuming at step {step} of" in cstar.errors()
+    cstar.runs.rename("resumed")
+    folder = Path("resumed") / resumed.folder.name
+    (unbroken,) = cstar.train(*arguments)
+    assert (resumed.metrics, resumed.details) == (unbroken.metrics, unbroken.details)
+    for path in [unbroken.folder / "history.jsonl", *unbroken.folder.glob("pictures/*")]:
+        assert (folder / path.relative_to(unbroken.folder)).read_bytes() == path.read_bytes()
+    np.testing.assert_equal(*(dict(np.load(f / "weights.npz")) for f in (folder, unbroken.folder)))
+    assert not (folder / "checkpoints").exists()
+
+
+def test_every_task_is_listed():
+    configs = (Path(__file__).parents[1] / "conf").rglob("*.yaml")
+    named = [re.findall(r"(?m)^task: .*\.(\w+)", path.read_text("utf-8")) for path in configs]
+    assert {name for names in named for name in names} == set(TASKS)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_kills_at_random_moments(cstar, task):
+    arguments, rng = (*TASKS[task].split(), *PACE), random.Random(task)
+    for kill in range(KILLS):
+        with started(cstar, *arguments) as process:
+            if kill == 0:
+                wait_for(lambda: writing(cstar.runs), process)
+            time.sleep(rng.uniform(0, 0.1 if kill else 0.005))
+            process.kill()
+        assert process.returncode == -signal.SIGKILL
+        assert "1 interrupted" in cstar.report("status")
+    assert_resumes_to_the_unbroken_result(cstar, *arguments)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_request_to_stop_saves_first(cstar, number):
+    arguments = "experiment=table1", "scale=smoke", "steps=20000", "curve_points=40"
+    process = cstar.start(*arguments, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
+    wait_for(lambda: any(p.stat().st_size for p in cstar.runs.glob("*/history.jsonl")), process)
+    assert "1 running" in cstar.report("status")
+    process.send_signal(number)
+    output = process.communicate(timeout=120)[0]
+    assert process.returncode == 128 + number and "Traceback" not in output
+    assert saved_step(cstar.runs) >= 500
+    assert_resumes_to_the_unbroken_result(cstar, *arguments)
+
+
+@pytest.mark.parametrize("checkpoint_seconds", [0, 300])
+def test_a_full_disk_harms_no_record(cstar, checkpoint_seconds):
+    (record,) = cstar.train(*TINY)
+    kept = {p: p.read_bytes() for p in record.folder.iterdir() if p.is_file()}
+    process = cstar.start(
+        *TINY,
+        "force=true",
+        f"checkpoint_seconds={checkpoint_seconds}",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)),
+    )
+    output = process.communicate(timeout=120)[0]
+    assert process.returncode == 1 and "Error: Cannot write" in output, output
+    assert "Traceback" not in output
+    assert {path: path.read_bytes() for path in kept} == kept
+    assert "1 finished" in cstar.report("status")

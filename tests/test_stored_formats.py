@@ -1,0 +1,79 @@
+"""What earlier releases stored still opens. A fixture is never regenerated: add one beside it.
+
+`fixtures/format1` holds a finished and an interrupted run of the command in `RUN`.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from cstar_experiments.errors import InputError
+from cstar_experiments.training.records import read_record
+from cstar_experiments.training.weights import load_weights
+
+FIXTURE = Path(__file__).parent / "fixtures" / "format1"
+RUN = ("submodels=2", "width=3", "depth=2", "steps=40", "curve_points=4", "dataset.resolution=3")
+
+
+@pytest.fixture
+def interrupted(cstar):
+    shutil.copytree(FIXTURE / "interrupted", cstar.runs)
+    (checkpoint,) = cstar.runs.glob("*/checkpoints/*")
+    return checkpoint
+
+
+def test_a_finished_run_opens_and_is_not_trained_again(cstar):
+    shutil.copytree(FIXTURE / "finished", cstar.runs)
+    (record,) = cstar.train(*RUN)
+    assert "has finished before" in cstar.errors()
+    assert [point["step"] for point in record.history()] == [10, 20, 30, 40]
+    weights = load_weights(record.folder)["params"].values()
+    assert sum(array.size for array in weights) == record.metrics["parameters"]
+    assert f"{record.metrics['average']:.3f} (n=1)" in cstar.report("demo")
+
+
+def test_a_checkpoint_resumes(cstar, interrupted):
+    (record,) = cstar.train(*RUN)
+    assert "Resuming at step 20 of 40" in cstar.errors()
+    stored = read_record(FIXTURE / "finished" / record.folder.name)
+    assert record.metrics["loss"] == pytest.approx(stored.metrics["loss"], rel=1e-4)
+
+
+def largest_file(folder):
+    files = [path for path in folder.glob("*/d/*") if path.is_file()]
+    return max(files, key=lambda path: path.stat().st_size)
+
+
+def flip(path):
+    content = bytearray(path.read_bytes())
+    content[::50] = bytes(byte ^ 1 for byte in content[::50])
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        lambda folder: largest_file(folder).unlink(),
+        lambda folder: flip(largest_file(folder)),
+        lambda folder: (folder / "_CHECKPOINT_METADATA").write_text("{"),
+    ],
+)
+def test_a_damaged_checkpoint(cstar, interrupted, harm):
+    harm(interrupted)
+    assert f"The checkpoint {interrupted} is damaged" in cstar.fails(cstar.train, *RUN)
+    assert len(cstar.train(*RUN, "force=true")) == 1
+
+
+def test_a_checkpoint_of_a_later_release(cstar, interrupted):
+    path = interrupted / "_CHECKPOINT_METADATA"
+    path.write_text(path.read_text().replace('"format": 1', '"format": 2'))
+    assert "has format 2; this release reads 1" in cstar.fails(cstar.train, *RUN)
+    assert path.exists()
+
+
+def test_a_record_of_a_later_release(tmp_path):
+    (tmp_path / "result.json").write_text(json.dumps({"format": 2}))
+    with pytest.raises(InputError, match="has format 2"):
+        read_record(tmp_path)

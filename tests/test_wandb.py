@@ -1,0 +1,73 @@
+"""The copy of each run in W&B, read back with W&B's own tools, and the dashboard."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import dashboard
+from test_stored_formats import FIXTURE, RUN
+
+
+def read(record, *command):
+    (log,) = record.folder.glob("wandb/offline-run-*")
+    leet = [sys.executable, "-m", "wandb", "leet", *command, log]
+    return json.loads(subprocess.run(leet, capture_output=True, check=True).stdout)
+
+
+def test_a_resumed_run_is_one_whole_run(cstar):
+    shutil.copytree(FIXTURE / "interrupted", cstar.runs)
+    (status,) = cstar.runs.glob("*/status.json")
+    first_id = json.loads(status.read_bytes())["wandb_id"]
+    (status.parent / "wandb/offline-run-1").mkdir(parents=True)
+    (record,) = cstar.train(*RUN, wandb="offline")
+    logged = read(record, "history", "--keys", "loss,average")
+    assert (logged["run_id"], logged["state"]) == (first_id, "finished")
+    assert [(row["_step"], row["loss"], row["average"]) for row in logged["rows"]] == [
+        (point["step"], point["loss"], point["average"]) for point in record.history()
+    ]
+    sync = [sys.executable, Path(dashboard.__file__).with_name("sync.py"), "--dry-run"]
+    synced = subprocess.run(sync, capture_output=True, text=True, check=True)
+    assert "Would sync 1 run" in synced.stderr
+
+
+def test_a_failed_run_is_marked_so(cstar):
+    cstar.fails(lambda: cstar.train(*RUN, "lr=1e30", wandb="offline"))
+    (log,) = cstar.runs.glob("*/wandb/offline-run-*")
+    leet = [sys.executable, "-m", "wandb", "leet", "summary", log]
+    assert json.loads(subprocess.run(leet, capture_output=True).stdout)["state"] == "failed"
+
+
+def test_an_unreachable_server_costs_no_result(cstar):
+    closed = {"WANDB_BASE_URL": "http://127.0.0.1:9", "WANDB_API_KEY": "0" * 40}
+    process = cstar.start(*RUN, wandb="online", env=os.environ | closed)
+    output = process.communicate(timeout=200)[0]
+    assert process.returncode == 0 and "logging offline" in output, output
+    (record,) = cstar.records()
+    assert len(read(record, "history", "--keys", "loss")["rows"]) == 4
+
+
+def test_the_dashboard_names_only_what_is_logged(cstar):
+    for experiment in ("table1", "table4 dataset=digits", "image2d dataset=photos"):
+        records = cstar.train(*f"experiment={experiment} scale=smoke".split(), wandb="offline")
+    summaries = [read(record, "summary") for record in records]
+    metrics = {name for summary in summaries for name in summary["summary"]}
+    keys = {name for summary in summaries for name in summary["config"]}
+    space = dashboard.workspace("team", "project", records)
+    panels = [panel for section in space.sections for panel in section.panels]
+    named = [*space.runset_settings.groupby]
+    for panel in panels:
+        for field in ("x", "y", "metrics", "media_keys", "groupby"):
+            value = getattr(panel, field, [])
+            named += value if isinstance(value, list) else [value]
+    wanted = {"Config": set(), "other": set()}
+    for item in named:
+        kind = type(item).__name__
+        wanted.get(kind, wanted["other"]).add(getattr(item, "name", item))
+    assert {"algebra", "submodels"} <= wanted["Config"] <= keys
+    assert {"psnr", "snapshot"} <= wanted["other"] - {"Step", "Group", "JobType"} <= metrics
+    score = next(r.metrics["average"] for r in records if "average" in r.metrics)
+    assert any(f"{score:.3f} (n=1)" in getattr(panel, "markdown", "") for panel in panels)
+    assert "final/average" in space._to_model().model_dump_json()
