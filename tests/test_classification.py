@@ -17,9 +17,9 @@ from cstar_experiments.training.weights import load_weights
 ROOT = Path(__file__).parents[1]
 TINY = ("experiment=table1", "scale=smoke")
 GOLDEN = {
-    "experiment=table1": 0.0,
-    "experiment=table1 algebra=diagonal init=standard partition=dirichlet": 0.0,
-    "experiment=table3 algebra=block_diagonal": 0.0,
+    "experiment=table1": 1.8858,
+    "experiment=table1 algebra=diagonal init=standard partition=dirichlet": 0.47102,
+    "experiment=table3 algebra=block_diagonal": 4.1549,
 }
 
 

@@ -42,7 +42,7 @@ def test_a_checkpoint_resumes(cstar, interrupted):
 
 
 def largest_file(folder):
-    files = [path for path in folder.glob("*/d/*") if path.is_file()]
+    files = [path for path in folder.glob("d/*") if path.is_file()]
     return max(files, key=lambda path: path.stat().st_size)
 
 

@@ -37,7 +37,8 @@ class Mirror:
                     project=self._target.project,
                     entity=self._target.entity,
                     dir=self._folder,
-                    id=run_id,
+                    # An attempt that has timed out still holds its id.
+                    id=run_id if mode == self._target.mode else f"{run_id}-offline",
                     name=name,
                     group=self._config["experiment"],
                     job_type=cell,
