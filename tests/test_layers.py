@@ -138,7 +138,7 @@ def test_the_initial_weights_preserve_variance(name):
     params = jax.device_get(jit(layer.init)(jax.random.key(0), x))["params"]
     kernel = params["kernel"] + 1j * params.get("kernel_imag", 0)
     table = params.get("table", algebra.structure_constants())
-    y = np.einsum("uqio,bqiv,uvk->bok", kernel, x, table, optimize=True)
+    y = np.tensordot(np.tensordot(x, kernel, ((1, 2), (1, 2))), table, ((2, 1), (0, 1)))
     assert y.var() / x.var() == pytest.approx(1, abs=0.1)
     assert not params["bias"].any()
 
