@@ -75,7 +75,7 @@ def test_fast_methods_agree_with_literal(name, method):
     assert_agrees_with_literal(name, method)
 
 
-@pytest.mark.parametrize("units", [(7, 4), (7, 6, 4), (7, 6, 9, 2), (7, 6, 9, 8, 2)])
+@pytest.mark.parametrize("units", [(7, 4), (7, 6, 4), (7, 6, 9, 2), (7, 6, 9, 8, 5, 4, 2)])
 @pytest.mark.parametrize("method", ["column", "folded"])
 def test_they_agree_at_any_depth_and_with_the_thin_product(units, method):
     batch = FEW_SAMPLES + 1

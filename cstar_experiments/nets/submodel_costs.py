@@ -29,10 +29,11 @@ def thin_saving(size: int, batch: int, units: Sequence[int]) -> int:
 def folded(size: int, batch: int, units: Sequence[int], diagonal_only: bool = False) -> int:
     total = 0
     for depth, outputs in enumerate(units[1:]):
-        rows = size if depth == len(units) - 2 and not diagonal_only else 1
+        last = depth == len(units) - 2
+        rows = size if last and not diagonal_only else 1
         total += size * batch * rows * outputs * sum(units[: depth + 1])
         for earlier, (i, h) in enumerate(pairwise(units[: depth + 1])):
-            total += size**2 * outputs * h * i * (size if earlier else rows)
+            total += size**2 * outputs * h * i * (size if earlier % 2 or earlier and last else rows)
     return total
 
 

@@ -7,6 +7,7 @@ input and output units. A kernel holds W[k, m] at `[g, k, o, m, i]` and a bias b
 """
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -99,25 +100,36 @@ def fold(layers: Sequence[Layer], diagonal_only: bool = False) -> list[SkipLayer
 
     Hidden layers keep k = j. The last keeps every k, as units (k, o), unless `diagonal_only`.
     """
-    skips = []
-    offset = layers[0].bias
-    for depth, (kernel, bias) in enumerate(layers):
-        if depth:
-            offset = _apply(kernel, offset) + bias
-        every = depth == len(layers) - 1 and not diagonal_only
-        # Products grow from the output side, where they are thinnest.
-        product, kernels = kernel, []
-        for earlier in reversed(layers[:depth]):
-            kernels.append(_rows(product, every))
-            if earlier is layers[0] and not every:
-                kernels.append(jnp.einsum("glhji,gjolh->gjio", earlier.kernel, product))
-                break
-            product = _compose(product, earlier.kernel)
-        else:
-            kernels.append(_rows(product, every))
-        own = offset.reshape(*offset.shape[:2], -1) if every else _own(offset)
-        skips.append(SkipLayer(kernels[::-1], own))
+    *hidden, last = (layer.kernel for layer in layers)
+    kernels = [*_hidden_skips(hidden), _output_skips(hidden, last, not diagonal_only)]
+    offsets = [layers[0].bias]
+    for kernel, bias in layers[1:]:
+        offsets.append(_apply(kernel, offsets[-1]) + bias)
+    final = offsets.pop()
+    final = _own(final) if diagonal_only else final.reshape(*final.shape[:2], -1)
+    return list(map(SkipLayer, kernels, [*map(_own, offsets), final]))
+
+
+def _hidden_skips(kernels: Sequence[Array]) -> list[list[Array]]:
+    """P_{l,m}[j, j]. Only every other m needs whole products: the one before reads them too."""
+    skips: list[list[Array]] = [[] for _ in kernels]
+    for start in range(0, len(kernels), 2):
+        skips[start].append(_rows(kernels[start], every=False))
+        products = accumulate(kernels[start + 1 :], lambda right, left: _compose(left, right))
+        for skip, product in zip(skips[start + 1 :], products, strict=True):
+            skip += [_own_product(product, kernels[start]), _rows(product, every=False)]
     return skips
+
+
+def _output_skips(hidden: Sequence[Array], last: Array, every: bool) -> list[Array]:
+    """These products grow from the output side, where they are thinnest."""
+    products = list(accumulate(hidden[:0:-1], _compose, initial=last))
+    skips = [_rows(product, every) for product in products]
+    if hidden and every:
+        skips.append(_rows(_compose(products[-1], hidden[0]), every))
+    elif hidden:
+        skips.append(_own_product(products[-1], hidden[0]))
+    return skips[::-1]
 
 
 def run_folded(
@@ -179,6 +191,14 @@ def _matrix(kernel: Float[Array, "g k o m i"]) -> Float[Array, "g ko mi"]:
 
 def _compose(left: Array, right: Array) -> Array:
     return (_matrix(left) @ _matrix(right)).reshape(*left.shape[:3], *right.shape[3:])
+
+
+def _own_product(left: Array, right: Array) -> Float[Array, "g j i o"]:
+    """`_rows` of the product at k = j, without computing its other rows."""
+    g, size, outputs = left.shape[:3]
+    columns = jnp.einsum("gkoji->gjkoi", right).reshape(g * size, -1, right.shape[-1])
+    product = optimization_barrier(left.reshape(g * size, outputs, -1) @ columns)
+    return product.mT.reshape(g, size, -1, outputs)
 
 
 def _apply(kernel: Array, z: Float[Array, "g *samples m i"]) -> Float[Array, "g *samples k o"]:
