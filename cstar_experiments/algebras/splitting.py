@@ -86,10 +86,10 @@ class Splitting:
         """The product ab through the blocks, with coordinates last as in `Algebra.mul`."""
         a, b = (jnp.moveaxis(x, -1, 0) for x in jnp.broadcast_arrays(a, b))
         product = self.multiply(a, b, lambda x, y: jnp.einsum("srk...,skc...->src...", x, y))
-        return jnp.moveaxis(product, 0, -1)
+        return jnp.moveaxis(self.inverse_transform(product), 0, -1)
 
     def multiply(self, a: Array, b: Array, product: MatrixProduct) -> Array:
-        """The product ab, where `product` says how the axes after the first combine."""
+        """The Fourier components of ab, where `product` says how the later axes combine."""
         results = []
         for block, x, y in zip(self.blocks, self._cut(a), self._cut(b), strict=True):
             scheme = _SCHEMES[block.parts]
@@ -97,7 +97,7 @@ class Splitting:
             z = product(x.reshape(-1, *x.shape[2:]), y.reshape(-1, *y.shape[2:]))
             z = combine(scheme.out, z.reshape(-1, block.count, *z.shape[1:]))
             results.append(z.reshape(block.dim, *z.shape[4:]))
-        return self.inverse_transform(jnp.concatenate(results))
+        return jnp.concatenate(results)
 
     def norm(self, a: Array) -> Array:
         """The largest singular value of any block, with coordinates last."""

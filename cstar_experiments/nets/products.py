@@ -8,12 +8,17 @@ import math
 from collections.abc import Callable
 
 import jax.numpy as jnp
+from jax.lax import optimization_barrier
 from jaxtyping import Array, Inexact
 
 from cstar_experiments.algebras import Algebra, AlgebraError, BlockDiagonal
 
 Linear = Callable[[Array, Array], Array]
 METHODS = ("auto", "literal", "fourier")
+
+#: Rearranging one number in memory costs about as much as so many multiply-adds.
+_MOVE = 64
+_FEW_COORDINATES = 64
 
 
 def literal(
@@ -47,11 +52,23 @@ def fourier(
         y = linear(jnp.moveaxis(x, 1, -2).reshape(stack, size * batch, *space, size * inputs), w)
         return jnp.moveaxis(y.reshape(stack, size, batch, *y.shape[2:-1], size, outputs), -2, 1)
 
-    y = algebra.splitting.multiply(kernel, jnp.moveaxis(x, -1, 0), block)
+    split, dim = algebra.splitting, algebra.dim
+    y = split.multiply(kernel, _rotated(x, x.ndim - 1, dim), block)
     if bias is not None:
-        # Added any later, it would be fused with the transposition below and make that slow.
-        y += jnp.expand_dims(bias.T, range(1, y.ndim - 1))
-    return jnp.moveaxis(y, 0, -1)
+        # Added any later, it would cost the backward pass a transposition of its own.
+        components = split.transform(jnp.broadcast_to(bias, (len(bias), dim)).T)
+        y += jnp.expand_dims(components, range(1, y.ndim - 1))
+    return _rotated(split.inverse_transform(y), 1, dim)
+
+
+def _rotated(x: Array, axis: int, dim: int) -> Array:
+    """`x` with the axes from `axis` on moved to the front."""
+    order = (*range(axis, x.ndim), *range(axis))
+    if dim > _FEW_COORDINATES:
+        return x.transpose(order)
+    # On a CPU, a few long rows transpose several times faster as a matrix, kept out of any product.
+    matrix = optimization_barrier(x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
+    return optimization_barrier(matrix.T).reshape([x.shape[k] for k in order])
 
 
 def check_method(algebra: Algebra, method: str) -> None:
@@ -81,7 +98,3 @@ def choose_method(
     by_blocks = split.products * weights * positions
     by_blocks += elements * algebra.dim * (split.transform_cost + _MOVE)
     return "fourier" if by_blocks < by_table else "literal"
-
-
-#: Rearranging one number in memory costs about as much as so many multiply-adds.
-_MOVE = 64
