@@ -56,14 +56,15 @@ def step_arguments(task):
 @pytest.mark.parametrize(
     ("build", "algebra", "method"),
     [
-        (pictures, Matrices(2), "folded"),
+        (pictures, BlockDiagonal([2, 1, 2]), "folded"),
         (pictures, Diagonal(2), "column"),
         (scenes, BlockDiagonal([2, 1]), "folded"),
     ],
 )
 def test_a_split_batch_gives_the_loss_and_gradients_of_the_whole_literal_one(
-    tmp_path, build, algebra, method
+    tmp_path, monkeypatch, build, algebra, method
 ):
+    monkeypatch.setattr("cstar_experiments.tasks.pictures.PIXELS_AT_A_TIME", 4)
     net = {"algebra": algebra, "submodels": algebra.size}
     split, whole = build(tmp_path, **net, method=method), build(tmp_path, **net, method="literal")
     split.chunk = 4

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -11,7 +12,9 @@ from generated import labelled
 from PIL import Image
 from view_files import POSES, learnit, srn
 
+from cstar_experiments.algebras import Matrices
 from cstar_experiments.commands import export, predict
+from cstar_experiments.nets.submodel_mlp import SubmodelMLP
 from cstar_experiments.training.weights import load_weights
 
 DOCS = Path(__file__).parents[1] / "docs" / "trained.md"
@@ -73,6 +76,16 @@ def test_the_documented_function_reproduces_the_literal_net(runs, evaluate, csta
 
 def _context(stored):
     return [name for name in stored if not re.match("kernel|bias|format|depth|slope", name)]
+
+
+def test_a_submodels_own_net_has_one_size_however_many_there_are():
+    def shapes(d):
+        net = SubmodelMLP(Matrices(d), (7, 6, 9, 2), method="folded")
+        params = jax.eval_shape(partial(net.init, method="layers"), jax.random.key(0))
+        fold = partial(net.apply, batch=1, diagonal_only=True, method="prepare")
+        return [leaf.shape[2:] for leaf in jax.tree.leaves(jax.eval_shape(fold, params))]
+
+    assert shapes(5) == shapes(40)
 
 
 @pytest.mark.parametrize("size", [12, 31])

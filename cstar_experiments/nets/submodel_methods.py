@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax.lax import optimization_barrier
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 Activation = Callable[[Array], Array]
 
@@ -88,6 +88,23 @@ def folded(
     """Runs each sub-model as a small net with skip connections, given their weights by `fold`."""
     y = run_folded(skips, _with_zero_sample(x), activation)
     return read_columns(y.reshape(*y.shape[:-1], x.shape[1], -1))
+
+
+def folded_alone(
+    skips: Sequence[SkipLayer],
+    x: Float[Array, "b i"],
+    own: Bool[Array, " k"],
+    activation: Activation,
+) -> Outputs:
+    """As `folded`, for one sub-model's weights. `own` marks its row in the block.
+
+    The rest of its row is the other sub-models' to compute, so `off_diagonal` counts the zero
+    sample's column in its place. The sum over a block's sub-models is the same.
+    """
+    y = run_folded(skips, _with_zero_sample(x[None, None]), activation)
+    y, own = y.reshape(1, len(x) + 1, len(own), -1), own[None, None, :, None]
+    squares = jnp.where(own, 0, y**2).sum(2)
+    return Outputs(jnp.where(own, y, 0).sum(2)[:, :-1], squares[:, :-1] + squares[:, -1:])
 
 
 def fold(layers: Sequence[Layer], diagonal_only: bool = False) -> list[SkipLayer]:

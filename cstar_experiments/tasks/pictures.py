@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -13,12 +14,15 @@ from pydantic import Field
 
 from cstar_experiments.data.picture_sets import first_pictures
 from cstar_experiments.nets.fields import PixelGrid, gaussian_frequencies
-from cstar_experiments.nets.submodel_methods import Outputs
+from cstar_experiments.nets.submodel_methods import Outputs, folded_alone
 from cstar_experiments.nets.submodel_mlp import Prepared
 from cstar_experiments.settings import Positive
 from cstar_experiments.tasks.base import Params, Results
 from cstar_experiments.tasks.drawing import as_bytes, draw_pictures, psnr
 from cstar_experiments.tasks.representation import Representation, RepresentationSettings, digest
+
+#: The most pixels in a chunk of one sub-model.
+PIXELS_AT_A_TIME = 1024
 
 STAND_IN = (
     "Stand-in data: the paper does not name its pictures, so PSNR compares the nets with each "
@@ -62,7 +66,21 @@ class PictureFitting(Representation[PictureSettings]):
         grid, colours = data
         x = grid.features(items)
         outputs = self.net.run(prepared, jnp.broadcast_to(x, (len(colours), *x.shape)))
-        return optax.huber_loss(outputs.diagonal, colours[:, items].astype(x.dtype) / 255), outputs
+        return _huber(outputs, colours[:, items]), outputs
+
+    def loss_and_grad(
+        self, params: Params, data: Any, batch: Any, key: Array
+    ) -> tuple[Array, Params]:
+        """A CPU takes folded sub-models one by one, so that their weights stay in its cache."""
+        prepared, pull_back = jax.vjp(self._prepare, params)
+        if jax.default_backend() != "cpu" or any(group.skips is None for group in prepared):
+            return super().loss_and_grad(params, data, batch, key)
+        parts = [
+            self._one_by_one(group.skips, members, data)
+            for group, members in zip(prepared, self.net.members(), strict=True)
+        ]
+        grads = pull_back([Prepared(None, skips) for _, skips in parts])[0]
+        return jnp.stack([loss for loss, _ in parts]).sum(), grads
 
     def curve_point(self, params: Params, data: Any) -> dict[str, Any]:
         scores, snapshot = self._score(params, data)
@@ -81,7 +99,31 @@ class PictureFitting(Representation[PictureSettings]):
         pictures = {"truth": np.hstack(list(self.pictures)), "prediction": prediction}
         return Results({"psnr": scores.mean()}, details, pictures)
 
+    def _one_by_one(self, skips: Any, members: np.ndarray, data: Any) -> tuple[Array, Any]:
+        """The loss of the blocks of one size, and its gradient by their folded weights."""
+        (grid, colours), (blocks, size) = data, members.shape
+        chunk = -(-self.items // -(-self.items // PIXELS_AT_A_TIME))
+
+        def fit(arguments: Any) -> tuple[Array, Any]:
+            weights, submodel, own = arguments
+
+            def share(weights: Any, items: Array) -> Array:
+                pixels = items % self.items
+                outputs = folded_alone(weights, grid.features(pixels), own, self.net.activation)
+                return self._part(_huber(outputs, colours[submodel, pixels][None]), outputs, items)
+
+            return self._summed(share, weights, chunk)
+
+        each = jax.tree.map(lambda leaf: leaf.reshape(-1, 1, 1, *leaf.shape[2:]), skips)
+        rows = np.tile(np.eye(size, dtype=bool), (blocks, 1))
+        losses, grads = jax.lax.map(fit, (each, members.ravel(), rows))
+        return losses.sum(), jax.tree.map(lambda g, leaf: g.reshape(leaf.shape), grads, skips)
+
     def _score(self, params: Params, data: Any) -> tuple[np.ndarray, np.ndarray]:
         """Each sub-model's PSNR, and their pictures side by side."""
         drawn = draw_pictures(self.field(params), data[0], len(self.pictures), self.chunk)
         return psnr(self.pictures, drawn), np.hstack(list(as_bytes(drawn)))
+
+
+def _huber(outputs: Outputs, colours: Array) -> Array:
+    return optax.huber_loss(outputs.diagonal, colours.astype(outputs.diagonal.dtype) / 255)

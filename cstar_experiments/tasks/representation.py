@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
@@ -98,15 +98,8 @@ class Representation(Task[S]):
         if self.chunk >= self.items:
             return super().loss_and_grad(params, data, batch, key)
         prepared, pull_back = jax.vjp(self._prepare, params)
-
-        def add_chunk(total: Any, start: Array) -> tuple[Any, None]:
-            items = start + jnp.arange(self.chunk)
-            part = jax.value_and_grad(self._share)(prepared, data, batch, key, items)
-            return jax.tree.map(jnp.add, total, part), None
-
-        zero = jnp.zeros((), jax.tree.leaves(params)[0].dtype)
-        nothing = zero, jax.tree.map(jnp.zeros_like, prepared)
-        (loss, grads), _ = jax.lax.scan(add_chunk, nothing, jnp.arange(0, self.items, self.chunk))
+        share = partial(self._share, data=data, batch=batch, key=key)
+        loss, grads = self._summed(share, prepared, self.chunk)
         return loss, pull_back(grads)[0]
 
     def field(self, params: Params) -> Partial:
@@ -115,6 +108,17 @@ class Representation(Task[S]):
 
     def net_details(self) -> dict[str, Any]:
         return {"blocks": self.net.blocks(), "units": self.net.units}
+
+    def _summed(self, share: Callable[..., Array], weights: Any, chunk: int) -> tuple[Array, Any]:
+        """The value and the gradient of `share(weights, items=...)`, summed over the chunks."""
+
+        def add(total: Any, start: Array) -> tuple[Any, None]:
+            part = jax.value_and_grad(share)(weights, items=start + jnp.arange(chunk))
+            return jax.tree.map(jnp.add, total, part), None
+
+        zero = jnp.zeros((), jax.tree.leaves(weights)[0].dtype)
+        nothing = zero, jax.tree.map(jnp.zeros_like, weights)
+        return jax.lax.scan(add, nothing, jnp.arange(0, self.items, chunk))[0]
 
     def _prepare(self, params: Params) -> Any:
         return self.net.apply(params, self.items * self.samples, method="prepare")
@@ -128,8 +132,10 @@ class Representation(Task[S]):
         return self.net.predict(prepared, x)
 
     def _share(self, prepared: Any, data: Any, batch: Any, key: Array, items: Array) -> Array:
+        return self._part(*self.errors(prepared, data, batch, key, items % self.items), items)
+
+    def _part(self, errors: Array, outputs: Outputs, items: Array) -> Array:
         """These items' part of the loss. Those past the last one pad a chunk, and count for 0."""
-        errors, outputs = self.errors(prepared, data, batch, key, items % self.items)
         real = (items < self.items)[None, :, None]
         outputs = outputs._replace(off_diagonal=real * outputs.off_diagonal)
         mean = submodel_loss(real * errors, outputs, self.settings.penalty)

@@ -1,7 +1,5 @@
 """The picture nets of Figures 2 and 3, and sub-models exported from them."""
 
-import numpy as np
-
 from benchmarks.harness import Row, Side, Timed
 from benchmarks.training import at_product_rate, steps
 
@@ -24,25 +22,18 @@ def literal_step() -> Timed:
 
 
 def exported(d: int) -> Timed:
-    """The first of d sub-models, as `cstar-export` stores it, in NumPy on 4,096 pixels."""
+    """The first of d sub-models, with the weights that `cstar-export` stores, on 4,096 pixels."""
     import jax
 
     from cstar_experiments.algebras import Matrices
-    from cstar_experiments.nets.standalone import as_arrays, standalone
+    from cstar_experiments.nets.standalone import as_field, standalone
     from cstar_experiments.nets.submodel_mlp import SubmodelMLP
 
     net = SubmodelMLP(Matrices(d), (128, 64, 64, 64, 64, 64, 3))
     params = jax.jit(lambda key: net.init(key, method="layers"))(jax.random.key(0))
-    arrays = as_arrays(standalone(net, params, [0]))
-    pixels = np.random.default_rng(0).uniform(-1, 1, (4096, 128)).astype(np.float32)
-
-    def call() -> None:
-        x = pixels
-        for layer in range(len(arrays) // 2):
-            z = x @ arrays[f"kernel_{layer}"] + arrays[f"bias_{layer}"]
-            x = np.hstack([x, -0.99 * np.minimum(z, 0)])
-
-    return Timed(call)
+    field = as_field(standalone(net, params, [0]), slope=0.01)
+    pixels = jax.random.normal(jax.random.key(1), (1, 4096, net.units[0]))
+    return Timed(lambda: field(pixels).block_until_ready())
 
 
 def _step(label: str, *overrides: str) -> Side:
