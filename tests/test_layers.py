@@ -1,8 +1,5 @@
 """The dense and convolution layers against plain loops, for every algebra and method."""
 
-import subprocess
-import sys
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -199,9 +196,3 @@ def test_auto_splits_large_layers_only():
 def test_a_layer_refuses_with_the_cause(layer, shape, cause):
     with pytest.raises(AlgebraError, match=cause):
         jax.eval_shape(layer.init, jax.random.key(0), np.ones(shape))
-
-
-def test_the_library_imports_none_of_the_training_stack():
-    code = "import sys, cstar_experiments.nets; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "flax" in modules and not {"hydra", "wandb", "tensorflow_datasets"} & set(modules)

@@ -1,5 +1,5 @@
 # @package _global_
-parameters: 3000
+parameters: 10000
 depth: 3
 epochs: 2
 train_size: 200

@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Inexact
 
@@ -65,10 +66,10 @@ class Window(NamedTuple):
             rhs_dilation=self.dilation,
             dimension_numbers=layout,
         )
+        pairs = [array.astype(jnp.result_type(x, kernel)) for array in (x, kernel)]
         # `vmap` would make one grouped convolution, whose gradient is far slower on a CPU.
-        return jax.lax.scan(lambda _, pair: (None, one(*pair)), None, (x, kernel), unroll=_UNROLL)[
-            1
-        ]
+        _, y = jax.lax.scan(lambda _, pair: (None, one(*pair)), None, pairs, unroll=_UNROLL)
+        return y
 
 
 def _each(name: str, value: object, axes: int) -> Sequence:

@@ -1,6 +1,6 @@
 """One classifier per algebra, and Table 1 with convolutional sub-models."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,6 +12,7 @@ from cstar_experiments.training.records import Record
 
 MODELS = {"cstar": "Dense", "cstar_conv": "Convolutional"}
 LAWS = {"commutative": "commutative", "associative": "associative", "cstar": "C*"}
+REAL = "real"
 PAIR = ("diagonal", "matrix")
 SPREAD = "Mean ± standard deviation over n seeds. A difference pairs its two nets by seed."
 
@@ -23,7 +24,7 @@ def algebras(records: Sequence[Record]) -> Iterator[Table | Figure]:
     for variant in variants(records, ("model", "algebra", "algebra.")):
         nets = _by_algebra(variant)
         models = [model for model in MODELS if model in variant.values("model")]
-        real = nets.get("real", {})
+        real = nets.get(REAL, {})
         rows = []
         for label, cells in nets.items():
             about = next(iter(cells.values()))[0].details["algebra"]
@@ -61,19 +62,38 @@ def convolutional(records: Sequence[Record]) -> Iterator[Table]:
 
 
 def _by_algebra(variant: Variant) -> Nets:
-    """The real net first, then by dimension. Algebras of one name are told apart by settings."""
-    found: dict[tuple[Any, ...], dict[str, Sequence[Record]]] = defaultdict(dict)
-    for cell in variant.cells:
-        settings, about = cell[0].settings, cell[0].details["algebra"]
-        own = typed({key: v for key, v in settings.items() if key.split(".")[0] == "algebra"})
-        name = about["name"] + ", complex entries" * (settings.get("algebra.field") == "complex")
-        baseline = settings["algebra"] == name == "real"
-        found[not baseline, about["dim"], name.casefold(), name, own][settings["model"]] = cell
-    names = Counter(["real", *(name for other, _, _, name, _ in found if other)])
-    return {
-        f"{name} ({own})" if other and names[name] > 1 else name: cells
-        for (other, _, _, name, own), cells in sorted(found.items())
+    """The real net first, then by dimension."""
+    nets: Nets = defaultdict(dict)
+    firsts = [cell[0] for cell in variant.cells]
+    for cell in sorted(variant.cells, key=lambda cell: _order(cell[0])):
+        nets[_label(cell[0], firsts)][cell[0].settings["model"]] = cell
+    return nets
+
+
+def _order(record: Record) -> tuple[bool, int, str]:
+    return not _is_real(record), record.details["algebra"]["dim"], _name(record).casefold()
+
+
+def _is_real(record: Record) -> bool:
+    return record.settings["algebra"] == _name(record) == REAL
+
+
+def _name(record: Record) -> str:
+    entries = ", complex entries" if record.settings.get("algebra.field") == "complex" else ""
+    return record.details["algebra"]["name"] + entries
+
+
+def _label(record: Record, records: Sequence[Record]) -> str:
+    """Its algebra's name, and the settings that tell it from others of that name."""
+    name = _name(record)
+    namesakes = [other.settings for other in records if _name(other) == name]
+    apart = {
+        key: value
+        for key, value in record.settings.items()
+        if key.split(".")[0] == "algebra"
+        and (name == REAL or any(other.get(key) != value for other in namesakes))
     }
+    return f"{name} ({typed(apart)})" if apart and not _is_real(record) else name
 
 
 def _difference(ours: Sequence[Record], theirs: Sequence[Record], metric: str) -> Cell:
@@ -98,9 +118,9 @@ def _dots(title: str, nets: Nets, models: Sequence[str]) -> Any:
         for place, (label, cells) in enumerate(nets.items()):
             if model in cells:
                 score = mean_of(cells[model], "accuracy")
-                colour = COLOURS[label == "real"]
+                colour = COLOURS[label == REAL]
                 panel.errorbar(score.value, place, xerr=score.spread, fmt="o", color=colour)
-                if label == "real":
+                if label == REAL:
                     panel.axvline(score.value, color=colour, linewidth=0.8)
         panel.set_title(MODELS[model], fontsize=10)
         panel.set_xlabel("Accuracy, mean ± sd over seeds")
