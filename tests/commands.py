@@ -57,11 +57,11 @@ class Commands:
         report.main(arguments)
         return self.output()
 
-    def start(self, *arguments, wandb="disabled", **options):
+    def start(self, *arguments, wandb="disabled", under=(), **options):
         """Starts `cstar-train` as a process of its own, with all its output in `stdout`."""
         command = [sys.executable, "-m", "cstar_experiments.train", f"wandb.mode={wandb}"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        return subprocess.Popen([*command, *arguments], **pipes | options)
+        return subprocess.Popen([*under, *command, *arguments], **pipes | options)
 
     def output(self):
         return self._capsys.readouterr().out

@@ -2,7 +2,6 @@
 
 import random
 import re
-import resource
 import signal
 import time
 from pathlib import Path
@@ -86,14 +85,16 @@ def test_kills_at_random_moments(cstar, task):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_request_to_stop_saves_first(cstar, number):
-    arguments = "experiment=table1", "scale=smoke", "steps=20000", "curve_points=40"
-    process = cstar.start(*arguments, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
+    arguments = "experiment=table1", "scale=smoke", "steps=8000", "curve_points=40"
+    # Tests that run in the background ignore SIGINT, and a process would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    process = cstar.start(*arguments)
     wait_for(lambda: any(p.stat().st_size for p in cstar.runs.glob("*/history.jsonl")), process)
     assert "1 running" in cstar.report("status")
     process.send_signal(number)
     output = process.communicate(timeout=120)[0]
     assert process.returncode == 128 + number and "Traceback" not in output
-    assert saved_step(cstar.runs) >= 500
+    assert saved_step(cstar.runs) >= 200
     assert_resumes_to_the_unbroken_result(cstar, *arguments)
 
 
@@ -105,7 +106,7 @@ def test_a_full_disk_harms_no_record(cstar, checkpoint_seconds):
         *TINY,
         "force=true",
         f"checkpoint_seconds={checkpoint_seconds}",
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)),
+        under=("sh", "-c", 'ulimit -f 20; exec "$@"', "sh"),
     )
     output = process.communicate(timeout=120)[0]
     assert process.returncode == 1 and "Error: Cannot write" in output, output

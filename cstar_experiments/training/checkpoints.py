@@ -1,7 +1,9 @@
 """Saving an unfinished run with Orbax, and picking it up again."""
 
 import shutil
+import sys
 import zlib
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,8 +25,7 @@ class Progress(NamedTuple):
 
 def save(folder: Path, progress: Progress) -> None:
     """Orbax renames a checkpoint into place; only then are the older ones removed."""
-    import orbax.checkpoint as ocp
-
+    ocp = _orbax()
     path = folder.absolute() / CHECKPOINTS / str(int(progress.state.step))
     if path.exists():
         return
@@ -53,8 +54,7 @@ def restore(folder: Path, layout: State) -> Progress | None:
     saved = [path for path in (folder.absolute() / CHECKPOINTS).glob("*") if path.name.isdigit()]
     if not saved:
         return None
-    import orbax.checkpoint as ocp
-
+    ocp = _orbax()
     path = max(saved, key=lambda path: int(path.name))
     try:
         with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
@@ -85,6 +85,22 @@ def discard(folder: Path) -> None:
     shutil.rmtree(trash, ignore_errors=True)
     if (folder / CHECKPOINTS).exists():
         shutil.rmtree((folder / CHECKPOINTS).rename(trash))
+
+
+@cache
+def _orbax() -> Any:
+    """Imported late, since a short run saves nothing."""
+    import orbax.checkpoint
+
+    report = sys.unraisablehook
+
+    def quietly(event: Any) -> None:
+        # After one read or write has failed, the others answer to a loop that Orbax has closed.
+        if str(event.exc_value) != "Event loop is closed":
+            report(event)
+
+    sys.unraisablehook = quietly
+    return orbax.checkpoint
 
 
 def _tree(state: State) -> dict[str, Any]:
