@@ -53,7 +53,7 @@ def test_a_wrong_command(cstar, arguments, message):
     usual = [word for word in TINY if word.split("=")[0] + "=" not in arguments]
     error = cstar.refused(*usual, *typed)
     assert re.search(message, error, re.DOTALL), error
-    assert error.count("Error:") == 1
+    assert error.startswith("Error: ") and error.count("Error") == 1
 
 
 def test_runs_dir_is_a_file(cstar):

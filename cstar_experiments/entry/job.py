@@ -13,7 +13,7 @@ from cstar_experiments.algebras import AlgebraError
 from cstar_experiments.entry import workers
 from cstar_experiments.entry.cells import build_run, refuse_unused, used_keys
 from cstar_experiments.entry.estimates import check, summary
-from cstar_experiments.errors import InputError, RunError, unknown
+from cstar_experiments.errors import InputError, RunError, unknown, without_traceback
 from cstar_experiments.training.records import lower_is_better
 from cstar_experiments.training.run import Run
 
@@ -34,12 +34,13 @@ def job(cfg: DictConfig) -> float | None:
             objective = _objective(run, hydra.sweeper.get("direction") if swept else None)
             return _execute(run, objective, announce=not planned)
     except Exception as error:
+        if not swept:
+            with without_traceback():  # Hydra would add a message of its own.
+                raise
         # A launcher keeps the error until every cell has run.
-        if swept:
-            expected = isinstance(error, InputError | RunError)
-            print(f"Failed: {label}: {error}", file=sys.stderr, flush=True)
-            if not expected:
-                traceback.print_exc()
+        print(f"Failed: {label}: {error}", file=sys.stderr, flush=True)
+        if not isinstance(error, InputError | RunError):
+            traceback.print_exc()
         raise
     finally:
         # Each cell compiles programs of its own, which would pile up over a sweep.

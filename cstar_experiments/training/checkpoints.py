@@ -1,5 +1,6 @@
 """Saving an unfinished run with Orbax, and picking it up again."""
 
+import logging
 import shutil
 import sys
 import zlib
@@ -89,7 +90,7 @@ def discard(folder: Path) -> None:
 
 @cache
 def _orbax() -> Any:
-    """Imported late, since a short run saves nothing."""
+    """Orbax without its tracebacks. Imported late, since a short run saves nothing."""
     import orbax.checkpoint
 
     report = sys.unraisablehook
@@ -100,6 +101,10 @@ def _orbax() -> Any:
             report(event)
 
     sys.unraisablehook = quietly
+    # Orbax logs the traceback of an error that it goes on to raise.
+    logging.getLogger("absl").addFilter(
+        lambda entry: not ("orbax" in entry.pathname and entry.exc_info)
+    )
     return orbax.checkpoint
 
 
