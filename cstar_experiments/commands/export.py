@@ -26,10 +26,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     trained = Trained(arguments.run)
     skips = trained.weights(trained.choose(arguments.submodel))
     arrays = as_arrays(skips)
-    about: dict[str, Any] = {"format": FORMAT, "kind": trained.kind, "depth": len(skips)}
-    about |= {"slope": trained.config["slope"], **_context(trained, arguments.submodel)}
+    stored: dict[str, Any] = {"format": FORMAT, "kind": trained.kind, "depth": len(skips)}
+    stored |= {"slope": trained.config["slope"], **_context(trained, arguments.submodel), **arrays}
     with trained.writing(arguments.output) as file:
-        np.savez(file, **about | arrays)
+        np.savez(file, **stored)
     count = sum(array.size for array in arrays.values())
     print(f"Wrote sub-model {arguments.submodel}, with {count:,} weights, to {arguments.output}.")
 

@@ -66,7 +66,9 @@ def _transforms(path: Path) -> list[Frame]:
         raise InputError(f"{path} is not valid JSON: {error}.") from error
     angle, frames = (_field(content, key, str(path)) for key in ("camera_angle_x", "frames"))
     if not isinstance(angle, int | float) or not 0 < angle < np.pi:
-        raise InputError(f"{path}: camera_angle_x must be in radians, below π; got {angle!r}.")
+        raise InputError(
+            f"{path}: camera_angle_x must be a number of radians below π; got {angle!r}."
+        )
     if not isinstance(frames, list) or not frames:
         raise InputError(f"{path}: 'frames' must list at least one view.")
     camera = functools.partial(Camera.with_angle, angle=angle)
