@@ -23,6 +23,12 @@ ROOT = Path(__file__).parents[1]
 GRID = OmegaConf.load(ROOT / "conf/experiment/algebras.yaml").grid
 
 
+def assert_golden(records, losses):
+    """If a change moves the losses on purpose, raise the task's `revision` with them."""
+    assert {record.provenance["revision"] for record in records} == {1}
+    assert sorted(record.metrics["loss"] for record in records) == pytest.approx(losses, rel=0.05)
+
+
 def cnn_passes(algebra, method, x):
     net = SubmodelCNN(algebra, (5, 4, 2), (3, 2, 4), method)
     rng = np.random.default_rng(0)
@@ -59,7 +65,8 @@ def test_every_algebra_gets_the_same_number_of_parameters(choice):
 
 def test_the_algebras_learn_and_are_reported_beside_the_real_net(cstar):
     records = cstar.train("-m", "experiment=algebras", "scale=smoke", "steps=60")
-    assert len(records) == 4 and all(r.metrics["accuracy"] > 0.6 for r in records)
+    assert all(r.metrics["accuracy"] > 0.9 for r in records)
+    assert_golden(records, [0.006122, 0.013919, 0.087166, 0.097415])
     real, quaternion = (
         next(r.metrics["accuracy"] for r in records if f"-cstar-{name}-" in r.folder.name)
         for name in ("real", "quaternion")
@@ -72,7 +79,8 @@ def test_the_algebras_learn_and_are_reported_beside_the_real_net(cstar):
 def test_convolutional_submodels_learn_and_are_reported(cstar):
     records = cstar.train("-m", "experiment=convolutional", "scale=smoke", "steps=150", "lr=1e-2")
     scores = {r.settings["algebra"]: r.metrics["average"] for r in records}
-    assert min(scores.values()) > 0.8
+    assert min(scores.values()) > 0.9
+    assert_golden(records, [0.002938, 0.003964])
     row = f"2 average {scores['diagonal']:.3f} (n=1) {scores['matrix']:.3f} (n=1)"
     assert row in " ".join(cstar.report("convolutional").split())
 

@@ -95,6 +95,8 @@ def test_a_groups_table_gives_a_group_algebra(table, names):
 def test_the_fingerprint_follows_the_products_alone(table):
     prints = [load_algebra(table(t)).fingerprint for t in (QUATERNION, ROWS, "i*i: -1")]
     assert prints[0] == prints[1] != prints[2]
+    assert a.TableAlgebra(a.Quaternion().structure_constants()).fingerprint == prints[0]
+    assert a.GroupAlgebra([[0, 1], [1, 0]]).fingerprint and not a.CyclicGroup(2).fingerprint
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The interface that every algebra implements."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
@@ -49,7 +50,7 @@ class Algebra(ABC):
     name: str
     #: Where the coordinates of a layer's weights lie.
     field: Field = "real"
-    #: Digest of a table read from a user's file. It takes the file's place in a run's identity.
+    #: Digest of a user's own table, which is part of a run's identity.
     fingerprint: str | None = None
 
     def __repr__(self) -> str:
@@ -177,7 +178,7 @@ class Algebra(ABC):
         if not self.laws.associative:
             return "it is not associative"
         if not self.laws.involutive:
-            return "it has no involution"
+            return "no involution was given, and e* = e⁻¹ is not one"
         return "its involution is not positive (a sum of terms a*a is zero for non-zero a)"
 
     def element(self, a: ArrayLike) -> Array:
@@ -193,6 +194,11 @@ class Algebra(ABC):
     def _identity(self, like: Array) -> Array:
         check_dim(self.name, self.dim)
         return jnp.eye(self.dim, dtype=like.dtype)
+
+
+def digest(*tables: np.ndarray) -> str:
+    content = b"".join(table.astype("<f8").tobytes() for table in tables)
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def check_count(name: str, value: object, least: int = 1) -> None:

@@ -16,6 +16,7 @@ from cstar_experiments.algebras.base import (
     Laws,
     check_count,
     check_field,
+    digest,
 )
 from cstar_experiments.algebras.splitting import Splitting
 from cstar_experiments.algebras.transforms import Transform
@@ -58,11 +59,12 @@ class TableAlgebra(Algebra):
         self._generic = a, b, c = np.random.RandomState(0).standard_normal((3, dim))
         self._unit = self._find_unit()
         if involution is None:
-            self._involution = self._inversion()
+            self._involution, self.fingerprint = self._inversion(), digest(p)
         else:
             self._involution = _real_array("involution", involution, (dim, dim))
             if flaw := self._flaw(self._involution):
                 raise AlgebraError(f"The involution contradicts the table: {flaw}.")
+            self.fingerprint = digest(p, self._involution)
         self.laws = laws = Laws(
             commutative=_close(p, p.swapaxes(0, 1)),
             associative=_close(self._mul(self._mul(a, b), c), self._mul(a, self._mul(b, c))),
@@ -180,6 +182,7 @@ class Parametrised(TableAlgebra):
         constants = np.random.RandomState(0).standard_normal((dim, dim, dim))
         constants *= np.sqrt(dim / np.square(constants).sum((0, 1)))
         super().__init__(constants, name=f"parametrised {dim}", field=field)
+        self.fingerprint = None
 
 
 def check_table_dim(name: str, dim: int) -> None:

@@ -18,6 +18,7 @@ from cstar_experiments.algebras.base import (
     check_count,
     check_dim,
     check_field,
+    digest,
 )
 from cstar_experiments.algebras.signed import SignedTable
 from cstar_experiments.algebras.splitting import CyclicSplitting, Splitting
@@ -50,6 +51,9 @@ class GroupAlgebra(SignedTable):
         super().__init__(names, self.table)
         self.name, self.field = name, check_field(field)
         self.laws = Laws(commutative=np.array_equal(self.table, self.table.T))
+        # The settings of the groups below say all about them.
+        named = isinstance(self, SymmetricGroup | CyclicGroup | DihedralGroup)
+        self.fingerprint = None if named else digest(self.table)
 
     def translate(self, a: ArrayLike, h: int) -> Array:
         """The function g ↦ a(gh). A layer with a constant bias commutes with this."""
@@ -142,7 +146,8 @@ class DirectProduct(GroupAlgebra):
             table = pairs.reshape(len(table) * group.dim, -1)
         names = [f"({','.join(parts)})" for parts in product(*(group.basis for group in groups))]
         super().__init__(table, names, name=name, field=field)
-        self.fingerprint = "".join(group.fingerprint or "" for group in groups) or None
+        if not any(group.fingerprint for group in groups):
+            self.fingerprint = None
 
 
 def _named_group(factor: GroupAlgebra | str) -> GroupAlgebra:

@@ -1,6 +1,5 @@
 """A user's multiplication table, read from YAML. The format is in docs/own-algebra.md."""
 
-import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -73,24 +72,21 @@ def _build(document: Node | None, stem: str, group: bool, field: Field) -> Algeb
     if "involution" not in sections:
         with suppress(*[] if group else [AlgebraError]):
             algebra = GroupAlgebra(_group_table(products, basis), basis, name=name, field=field)
-            content = algebra.table.astype("<f8").tobytes()
     if algebra is None:
         check_table_dim(name, len(basis))
-        constants = np.zeros((len(basis),) * 3, "<f8")
+        constants = np.zeros((len(basis),) * 3)
         for pair, terms in products.items():
             constants[pair][list(terms)] = list(terms.values())
         star = None
         if "involution" in sections:
             star = _involution(sections["involution"], reader, basis, unit)
         algebra = TableAlgebra(constants, basis, star, name=name, field=field)
-        content = constants.tobytes() + (b"" if star is None else star.tobytes())
     if not algebra.laws.unital and "basis" not in sections:
         names = ", ".join(basis)
         raise AlgebraError(
             f"It is unclear whether this algebra has a unit. Add 'basis: [1, {names}]' if so, "
             f"or 'basis: [{names}]' if not."
         )
-    algebra.fingerprint = hashlib.sha256(content).hexdigest()[:16]
     return algebra
 
 
@@ -198,7 +194,7 @@ def _involution(node: Node, reader: Reader, basis: list[str], unit: str | None) 
     if missing := [name for k, name in enumerate(basis) if k not in images]:
         raise AlgebraError(f"The involution is incomplete: it lacks {', '.join(missing)}.")
     every = range(len(basis))
-    return np.array([[images[i].get(k, 0) for k in every] for i in every], "<f8")
+    return np.array([[images[i].get(k, 0) for k in every] for i in every])
 
 
 def _text(node: Node) -> str:

@@ -13,7 +13,7 @@ from cstar_experiments.reports.plots import plain
 FORMATS = (".png", ".pdf", ".svg")
 #: Up to so many rows, the axes name the basis and the cells their products.
 MOST_LABELS = 24
-KEY = "Row times column. The hue is the largest term's basis element: dark if negative, white if 0."
+KEY = "Row times column, coloured by the largest term: dark if it is negative."
 
 
 def draw_table(title: str, basis: Sequence[str], rows: Iterable[np.ndarray]) -> Figure:
