@@ -74,7 +74,7 @@ def write_element(coordinates: np.ndarray, basis: Sequence[str]) -> str:
     '0.5 - j + 2 k'
     """
     text = ""
-    for k in np.flatnonzero(coordinates):
+    for k in np.flatnonzero(coordinates).tolist():
         size = f"{abs(coordinates[k]):.3g}"
         term = basis[k] if size == "1" else size if basis[k] == "1" else f"{size} {basis[k]}"
         negative = coordinates[k] < 0

@@ -45,7 +45,7 @@ def load_algebra(path: str | Path, *, group: bool = False, field: Field = "real"
         cause = " ".join(str(error).replace('in "<byte string>",', "at").split())
         raise AlgebraError(
             f"{path} is not valid YAML: {cause}. Save it as UTF-8, indent with spaces, and write "
-            "each product on a line of its own, as in 'j*i: -k'."
+            "each product on a line of its own, with a plain space after the colon: 'j*i: -k'."
         ) from error
     except AlgebraError as error:
         raise AlgebraError(f"{path}: {error}") from error
@@ -53,7 +53,7 @@ def load_algebra(path: str | Path, *, group: bool = False, field: Field = "real"
 
 def _build(document: Node | None, stem: str, group: bool, field: Field) -> Algebra:
     sections, entries = _sections(document)
-    name = _text(sections["name"]) if "name" in sections else stem
+    name = "name" in sections and _text(sections["name"]) or stem
     if "format" in sections and _text(sections["format"]) != "1":
         raise AlgebraError("This release reads tables of format 1 only.")
     unit = _text(sections["unit"]) if "unit" in sections else None
@@ -136,7 +136,8 @@ def _implied_basis(entries: list[_Entry], unit: str | None) -> list[str]:
                 unit = "1" if 0 in reader.element(_text(entry.value)) else unit
     if unit == "1" and "0" in names:
         unit = None
-    return sorted(names | {unit} - {None}, key=lambda name: (name != unit, len(name), name))
+    names |= {unit} if unit else set()
+    return sorted(names, key=lambda name: (name != unit, len(name), name))
 
 
 def _rows(table: Node, basis: list[str]) -> Iterator[_Entry]:

@@ -1,6 +1,7 @@
 """`cstar-algebra`: prints an algebra's properties and multiplication table, and draws the table."""
 
 import argparse
+import sys
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -38,6 +39,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--rows", type=int, default=16, help="the most rows to print; default: 16")
     parser.add_argument("--draw", type=Path, metavar="FILE", help=f"a {' or '.join(FORMATS)}")
     arguments = parser.parse_intermixed_args(argv)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     configs = _configs()
     if arguments.algebra is None:
         print(tabulate([[name, _defaults(c)] for name, c in configs.items()], tablefmt="plain"))

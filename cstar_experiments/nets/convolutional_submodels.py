@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import groupby
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -130,7 +131,7 @@ def _literal(layers: Sequence[Weights], x: Float[Array, "g j b h w i"], act: Act
     cross = (eye[:, :, None] ^ eye[:, None]).reshape(size, 1, 1, -1)
 
     def block(layers: Sequence[Weights], x: Array) -> Outputs:
-        z = jnp.where(entry[:, None, None], x[..., None], 0)
+        z: Any = jnp.where(entry[:, None, None], x[..., None], 0)
         for depth, (kernel, bias) in enumerate(layers):
             z = activate(algebra, z, act, "diagonal") if depth else z
             features = bias.shape[-1]

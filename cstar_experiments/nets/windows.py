@@ -62,7 +62,7 @@ class Window(NamedTuple):
         one = partial(
             jax.lax.conv_general_dilated,
             window_strides=self.strides,
-            padding=pads,
+            padding=[(before, after) for before, after in pads],
             rhs_dilation=self.dilation,
             dimension_numbers=layout,
         )

@@ -105,8 +105,8 @@ ROWS = [
     *(_group("table", n, _symmetric("table", n, "literal"), t) for n, t in ((4, None), (5, 25))),
     *(_group("netket", n, _netket(n), target) for n, target in ((4, 1), (5, 1.5), (6, 1.5))),
     *(
-        _hypercomplex(*algebra, peer, 1)
-        for algebra in (
+        _hypercomplex(name, label, algebra, squares, peer, 1)
+        for name, label, algebra, squares in (
             ("quaternion", "Quaternion", ["Quaternion"], [-1, -1]),
             ("clifford2", "Cl(2,0)", ["Clifford", 2], [1, 1]),
             ("clifford3", "Cl(3,0)", ["Clifford", 3], [1, 1, 1]),
