@@ -46,7 +46,9 @@ def compare(records: Sequence[Record], metric: str | None = None) -> Iterator[Ta
             ]
             for rank, g in enumerate(groups, 1)
         ]
-        title = f"{experiment}, ranked by {ranking}"
+        scales = sorted({r.settings.get("scale", "paper") for r in runs})
+        reduced = "" if scales == ["paper"] else f" (scale={','.join(scales)})"
+        title = f"{experiment}{reduced}, ranked by {ranking}"
         notes = ["Mean ± standard deviation over n seeds.", *caveats(runs)]
         if not ranking.startswith("val_"):
             notes.append("This is not a validation metric: set val_size to choose settings.")
