@@ -36,7 +36,7 @@ SPREAD = "Mean ± standard deviation over n seeds."
 BANDS = "Lines are means and bands one standard deviation over seeds, on at most 1,000 test sets."
 OUR_CHOICES = (
     "The feature CNN and the calibrated initialisation, here U(±1/√fan_in), are our choices: the "
-    "paper gives neither. Expect its order of the nets to be matched better than its values."
+    "paper gives neither, so its values are a guide and not a target."
 )
 EXTRA = "DeepSet + MLP has half of its layers after the pooling, and is not in the paper."
 
@@ -185,7 +185,7 @@ def _speeds(variant: Variant, key: str, header: str) -> Table:
         steps = [[steps_to_reach(record, goal) for record in cell] for cell in cells]
         row: list[Cell] = [f"{value:g}" if key == "lr" else value, Estimate(goal)]
         rows.append(row + [Estimate.over_seeds(each, ",.0f") for each in steps])
-    spacing = "Steps are known only to the spacing of the curve's points."
+    spacing = "Read from the curves: on at most 1,000 test sets, and only to their points' spacing."
     return Table(
         variant.title("Steps to reach the weakest run's final accuracy"),
         [header, "That accuracy", *MODELS.values()],

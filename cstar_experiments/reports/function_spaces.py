@@ -71,6 +71,7 @@ def operators(records: Sequence[Record]) -> Iterator[Table | Figure]:
         ]
         yield Table(title, ["Weights", *grids.values(), "Parameters"], rows, notes)
 
+        title = variant.title("Test error during training, and outputs for test functions")
         columns = 1 + len(examples["outputs"])
         figure, (axes,) = panels(title, columns=columns, size=(3.3, 3.2))
         for label, seeds in nets.items():
