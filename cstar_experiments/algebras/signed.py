@@ -91,7 +91,8 @@ class SignedTable(Algebra):
     def _reflections(self) -> tuple[list[int], np.ndarray]:
         """A subgroup of up to eight commuting elements with square 1, and its character table."""
         table, one = self._table, self._identity_index
-        subgroup, characters = [one], np.ones((1, 1))
+        subgroup = [one]
+        characters: np.ndarray = np.ones((1, 1))
         if self.dim > _ONE_STAGE and np.all(self._signs == 1):
             for g in np.flatnonzero(table.diagonal() == one):
                 commutes = np.array_equal(table[g, subgroup], table[subgroup, g])

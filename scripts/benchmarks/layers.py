@@ -16,7 +16,10 @@ def ours(algebra: str, arguments: list[int], size: int, method: str = "auto") ->
     from cstar_experiments.nets import AlgebraDense
 
     built = getattr(algebras, algebra)(*arguments)
-    return _passes(AlgebraDense(built, size, method=method), (size, size, built.dim))
+    # As in NetKet, a layer over a group has the bias that keeps it equivariant.
+    constant = isinstance(built, algebras.GroupAlgebra)
+    layer = AlgebraDense(built, size, method=method, constant_bias=constant)
+    return _passes(layer, (size, size, built.dim))
 
 
 def plain(dim: int, size: int) -> Timed:
