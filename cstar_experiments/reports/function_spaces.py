@@ -48,6 +48,8 @@ def functions(records: Sequence[Record]) -> Iterator[Table | Figure]:
             panel.plot(angles, mean, label=plain(label))
             panel.fill_between(angles, mean - spread, mean + spread, alpha=0.2)
         panel.set(xlabel="z in degrees; grey lines are the training angles", ylabel="Test accuracy")
+        if len(trained) <= 13:
+            panel.set_xticks(trained)
         figure.legend(frameon=False, loc="outside lower center", ncols=min(len(nets), 4))
         yield Figure(title, figure, notes)
 
