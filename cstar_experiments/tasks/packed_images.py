@@ -18,7 +18,7 @@ from cstar_experiments.data.labelled import hold_out, scaled
 from cstar_experiments.errors import InputError, unknown
 from cstar_experiments.nets.activations import check_activation
 from cstar_experiments.nets.packed_classifier import PackedClassifier, real_dim
-from cstar_experiments.nets.products import check_method
+from cstar_experiments.nets.products import check_method, choose_method
 from cstar_experiments.settings import Count, Model, Natural, NonNegative, Settings
 from cstar_experiments.tasks.base import (
     Cost,
@@ -74,11 +74,15 @@ class PackedImages(Task[PackedSettings]):
 
     def cost(self) -> Cost:
         s, sizes = self.settings, self.net.layer_sizes(self.images.shape)
-        dim = real_dim(s.algebra)
-        products = dim**2 * sum(positions * i * o for positions, i, o in sizes)
-        values = s.batch_size * dim * sum(positions * (i + 3 * o) for positions, i, o in sizes)
-        if s.method == "literal" or not s.algebra.splits:
-            values += 2 * dim**2 * sum(i * o for _, i, o in sizes)
+        dim, products, values = real_dim(s.algebra), 0, 0
+        for positions, i, o in sizes:
+            values += s.batch_size * dim * positions * (i + 3 * o)
+            if choose_method(s.algebra, s.method, (i, o), s.batch_size * positions) == "literal":
+                products += dim**2 * positions * i * o
+                values += 2 * dim**2 * i * o
+            else:
+                each = s.algebra.splitting.products * (dim // s.algebra.dim) ** 2
+                products += each * positions * i * o
         stored = self.images.train.images.nbytes + self.images.test.images.nbytes
         return Cost(6 * s.batch_size * products, 2 * stored + 4 * values)
 
