@@ -123,9 +123,9 @@ def test_block_matrices_are_scipys():
         return scipy.linalg.block_diag(x[:4].reshape(2, 2), x[4], x[5:].reshape(3, 3))
 
     x, y = draw(algebra, 2, 14)
-    xy, star, inverse = jit(
-        lambda x, y: (algebra.mul(x, y), algebra.star(x), algebra.inverse(x))
-    )(x, y)
+    xy, star, inverse = jit(lambda x, y: (algebra.mul(x, y), algebra.star(x), algebra.inverse(x)))(
+        x, y
+    )
     close(full(np.asarray(xy)), full(x) @ full(y))
     close(full(np.asarray(star)), full(x).conj().T)
     close(full(np.asarray(inverse)), np.linalg.inv(full(x)))

@@ -7,8 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import dashboard
 from test_stored_formats import FIXTURE, RUN
+
+import dashboard
 
 
 def read(record, *command):
