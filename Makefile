@@ -34,7 +34,7 @@ $(filter-out help,$(TARGETS)): | $(INSTALLED)
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' Makefile
 	@echo
-	@echo "Variables: SCALE=paper|laptop|smoke  SEEDS=0,1,2  PROTOCOL=paper  DATA=folder"
+	@echo "Variables: SCALE=paper|laptop|smoke  SEEDS=0,1,2  PROTOCOL=paper|fair  DATA=folder"
 	@echo "           RUNS=folder  LAUNCHER=joblib|slurm  ARGS='key=value ...'  EXTRAS=dev,cuda"
 
 setup: ## Install the pinned versions into .venv; every other target does so when needed
@@ -60,6 +60,19 @@ table2: ## The same at equal parameter counts, on 5,000 images
 
 table3: ## Three data sets in one net
 	$(call reproduce,table3)
+
+figure1: ## How strongly each sub-model of Table 3's net draws on each other one
+	$(call reproduce,table3)
+
+controls: ## Table 2 with partners that bring no new data, or wrong labels
+	$(call reproduce,controls)
+
+sensitivity: ## Table 2's commutative net under other initialisations and Listing 1's bias
+	$(call reproduce,sensitivity)
+
+claims: ## The verdict on each of the paper's claims, from the published records or RUNS
+	$(BIN)/cstar-report claims --out $(call quote,$(RUNS)/reports) \
+		--runs $(if $(filter file,$(origin RUNS)),results/records,$(call quote,$(RUNS)))
 
 # Sum of digits
 table4: ## Sum of digits: the group net against DeepSets

@@ -6,6 +6,7 @@ defaults:
   - model: cstar
   - experiment: demo
   - protocol: paper
+  - optional protocol_preset: ${experiment}_${protocol}
   - scale: paper
   - optional preset: ${experiment}_${scale}
   - override hydra/sweeper: cstar
@@ -14,6 +15,9 @@ defaults:
 
 task: cstar_experiments.tasks.classification.Classification
 grid: {} # What -m sweeps: lists of values by key, or a list of such grids
+search: null # What -m tries for each cell under protocol=fair
+trial: false # The sweep sets this on a search's runs,
+tuned: [] # and this, the keys that it chose, on the winner's
 
 submodels: 5
 blocks: [2, 3] # For algebra=block_diagonal; they sum to submodels
@@ -27,15 +31,17 @@ precision: highest # or default, bfloat16
 seed: 0
 lr: 1e-4
 epochs: 30
+min_steps: 0 # Wins over epochs where it is longer
 steps: null # Wins over epochs
 batch_size: 32 # Per sub-model
 penalty: 0.5 # Weight of the squares off the diagonal
 curve_points: 10
+keep_best: false # Score the curve's best validation point, not its last
 
 train_size: null # Over all sub-models; null takes as much as stays balanced
-val_size: 0
+val_size: 0 # A number of training items, or a share of them
 test_size: null
-partition: disjoint # or shared, dirichlet
+partition: disjoint # or shared, dirichlet, shuffled
 alpha: 0.5 # Concentration of partition=dirichlet; lower is more skewed
 
 # The keys below leave a run's result as it is.

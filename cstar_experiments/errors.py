@@ -15,6 +15,10 @@ class RunError(RuntimeError):
     """A run that started and could not finish."""
 
 
+class Diverged(RunError):
+    """A run whose loss or scores stopped being finite."""
+
+
 def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     """The error for a misspelt name, with the nearest choice and all the valid ones."""
     valid = sorted(choices)

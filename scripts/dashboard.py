@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import wandb
 import wandb_workspaces.reports.v2 as panels
@@ -20,7 +21,7 @@ TABLES = ("table1", "table2", "table3", "table4", "table5")
 
 
 def workspace(entity: str, project: str, records: Sequence[Record]) -> workspaces.Workspace:
-    sections = {
+    sections: dict[str, list[Any]] = {
         "Accuracy": [
             panels.ScatterPlot(
                 title="Average accuracy by number of sub-models",

@@ -11,6 +11,7 @@ import pytest
 
 TASKS = {
     "Classification": "experiment=table1",
+    "Sensitivity": "experiment=sensitivity bias=per_input width=4 protocol=fair lr=0.1",
     "ConvolutionalClassification": "experiment=convolutional",
     "PackedImages": "experiment=algebras",
     "DigitSums": "experiment=table4 dataset=digits",

@@ -18,6 +18,7 @@ samples: 128 # Points on a ray
 density: relu # or softplus
 frequencies: 20 # Per axis, from 1 to top_frequency
 top_frequency: 256
+val_views: 0 # Training views of each object that are held out for validation
 turntable_frames: 24
 grid:
   algebra: [diagonal, matrix]

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-Partition = Literal["disjoint", "shared", "dirichlet"]
+Partition = Literal["disjoint", "shared", "dirichlet", "shuffled"]
 
 
 def subsets(
@@ -19,6 +19,7 @@ def subsets(
 
     `disjoint` rows are balanced and share no item. `shared` repeats the first of those rows.
     `dirichlet` rows share no item, and draw their classes' shares from Dirichlet(`alpha`).
+    `shuffled` rows are the disjoint ones; the task shuffles their labels.
     """
     pools = [rng.permutation(np.flatnonzero(labels == label)) for label in np.unique(labels)]
     if partition == "shared":

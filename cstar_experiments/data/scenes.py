@@ -32,6 +32,9 @@ class Views:
     def __len__(self) -> int:
         return len(self.poses)
 
+    def __getitem__(self, some: slice) -> "Views":
+        return Views(self.pictures[some], self.poses[some], self.camera)
+
 
 @dataclass(frozen=True)
 class Scene:

@@ -14,7 +14,7 @@ from cstar_experiments.errors import InputError, unknown
 
 MULTIRUN = ("-m", "--multirun")
 #: Keys that the config files set for the entry point, and that nobody needs to type.
-INTERNAL = {"algebra_name", "task", "hydra", "_target_"}
+INTERNAL = {"algebra_name", "task", "trial", "tuned", "hydra", "_target_"}
 
 
 def prepared(argv: Sequence[str]) -> list[str]:

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from cstar_experiments.algebras import AlgebraError
 from cstar_experiments.errors import InputError, unknown
-from cstar_experiments.settings import Options, default_data_dir
+from cstar_experiments.settings import Options, Search, default_data_dir
 from cstar_experiments.training.run import Run
 
 T = TypeVar("T")
@@ -42,10 +42,30 @@ def build_run(cfg: DictConfig) -> Run:
         task = task_type(settings, (options.data_dir or default_data_dir()).expanduser())
     except AlgebraError as error:
         raise InputError(str(error)) from error
+    if settings.keep_best and not task.validation_metrics:
+        raise InputError(
+            "keep_best=true, which protocol=fair sets, needs validation data. Set val_size, or "
+            "val_views for chairs."
+        )
     config = {key: cfg[key] for key in CHOICES} | _plain(settings)
     if "algebra" in values:
         config["algebra"] = _algebra_record(cfg, values)
+    if cfg.trial:
+        config["trial"] = True
+    if cfg.tuned:
+        config["search"] = {key: getattr(search_of(cfg), key) for key in ("seed", *cfg.tuned)}
     return Run(task, config, options)
+
+
+def search_of(cfg: DictConfig) -> Search:
+    return _validated(_Searching, _values(cfg, _Searching)).search
+
+
+@dataclasses.dataclass
+class _Searching:
+    """Puts `search.` before the key that an error names."""
+
+    search: Search
 
 
 def used_keys(cfg: DictConfig) -> set[str]:

@@ -24,8 +24,8 @@ def check(run: Run, here: bool = True) -> float:
     return devices.work(run.task, weights)
 
 
-def summary(work: Sequence[float], finished: int) -> str:
-    counts = f"{len(work)} of {len(work) + finished} cells to do"
+def summary(work: Sequence[float], finished: int, what: str = "cells") -> str:
+    counts = f"{len(work)} of {len(work) + finished} {what} to do"
     if not work:
         return f"{counts}."
     seconds = sum(work) / (EFFICIENCY * devices.product_rate()) + OVERHEAD_SECONDS * len(work)

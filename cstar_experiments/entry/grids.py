@@ -78,10 +78,10 @@ def _parts(grid: Any) -> list[dict[str, list[str]]]:
     parts = grid if isinstance(grid, list) else [grid]
     if not all(isinstance(p, dict) and all(isinstance(v, list) for v in p.values()) for p in parts):
         raise InputError("grid must map keys to lists of values, or be a list of such grids.")
-    return [{key: list(map(_text, values)) for key, values in part.items()} for part in parts]
+    return [{key: list(map(as_typed, values)) for key, values in part.items()} for part in parts]
 
 
-def _text(value: Any) -> str:
+def as_typed(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 

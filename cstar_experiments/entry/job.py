@@ -13,7 +13,7 @@ from cstar_experiments.algebras import AlgebraError
 from cstar_experiments.entry import workers
 from cstar_experiments.entry.cells import build_run, refuse_unused, used_keys
 from cstar_experiments.entry.estimates import check, summary
-from cstar_experiments.errors import InputError, RunError, unknown, without_traceback
+from cstar_experiments.errors import Diverged, InputError, RunError, unknown, without_traceback
 from cstar_experiments.training.records import lower_is_better
 from cstar_experiments.training.run import Run
 
@@ -34,6 +34,9 @@ def job(cfg: DictConfig) -> float | None:
             objective = _objective(run, hydra.sweeper.get("direction") if swept else None)
             return _execute(run, objective, announce=not planned)
     except Exception as error:
+        if cfg.trial and isinstance(error, Diverged):
+            print(f"{label}: diverged, and so loses the search.", flush=True)
+            return None
         if not swept:
             with without_traceback():  # Hydra would add a message of its own.
                 raise

@@ -1,12 +1,11 @@
-"""Planning a sweep and handing it to a launcher."""
+"""Handing a sweep's runs to a launcher."""
 
 import json
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from hydra.core.plugins import Plugins
 from hydra.core.utils import JobReturn, JobStatus
@@ -14,70 +13,60 @@ from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig
 
 from cstar_experiments.entry import workers
-from cstar_experiments.entry.cells import build_run, refuse_unused, used_keys
-from cstar_experiments.entry.estimates import check, summary
-from cstar_experiments.entry.grids import Grid, overrides_of
-from cstar_experiments.errors import InputError, RunError
+from cstar_experiments.entry.grids import Grid
+from cstar_experiments.entry.plan import Job, Plan
+from cstar_experiments.errors import RunError
 from cstar_experiments.training.records import STATUS
 
 WATCH_SECONDS = 5
 
 
-class Planned(NamedTuple):
-    work: float
-    folder: Path
-    overrides: list[str]
-
-
 def sweep(
     context: HydraContext, function: TaskFunction, config: DictConfig, arguments: Sequence[str]
 ) -> Sequence[JobReturn]:
-    """Checks every cell, then runs the unfinished ones, cheapest first."""
-    kind = config.hydra.launcher._target_.rpartition(".")[2]
+    """Checks every cell, then runs the unfinished ones, cheapest first.
+
+    Under a protocol with a search, that takes rounds: the trials, then the winners.
+    """
     grid = Grid(context.config_loader, config, arguments)
-    plan, finished = _plan(grid, arguments, here=kind != "SlurmLauncher")
-    print(summary([cell.work for cell in plan], finished), flush=True)
-    if config.dry_run or not plan:
-        return []
-    folders = [cell.folder for cell in plan]
+    plan = Plan(grid, arguments, here=_launcher(config) != "SlurmLauncher")
+    print(plan.summary(), flush=True)
+    returns: list[JobReturn] = []
+    folders: list[Path] = []
+    if config.dry_run:
+        return returns
+    # joblib keeps its workers from round to round, so they must keep their GPUs.
+    with workers.pool(config, folders) if _launcher(config) == "JoblibLauncher" else nullcontext():
+        while jobs := plan.next_round():
+            folders += [job.folder for job in jobs]
+            returns += _launch(context, function, config, jobs, len(returns))
+    outcomes = zip(folders, returns, strict=True)
+    if failed := [folder.name for folder, job in outcomes if job.status != JobStatus.COMPLETED]:
+        raise RunError(f"{len(failed)} of {len(returns)} cells failed: {', '.join(failed)}.")
+    plan.check_searches()
+    return returns
+
+
+def _launcher(config: DictConfig) -> str:
+    return config.hydra.launcher._target_.rpartition(".")[2]
+
+
+def _launch(
+    context: HydraContext, function: TaskFunction, config: DictConfig, jobs: list[Job], first: int
+) -> Sequence[JobReturn]:
     with ExitStack() as stack:
         stack.callback(_remove_if_empty, Path(config.hydra.sweep.dir))
-        if kind == "JoblibLauncher":
-            stack.enter_context(workers.pool(config, folders))
-        elif kind != "BasicLauncher":
+        if _launcher(config) not in ("BasicLauncher", "JoblibLauncher"):
             print(f"The jobs' logs go to {config.hydra.sweep.dir}.", flush=True)
-            stack.enter_context(_watching(folders))
+            stack.enter_context(_watching([job.folder for job in jobs]))
         launcher = Plugins.instance().instantiate_launcher(context, function, config)
         try:
-            returns = launcher.launch([cell.overrides for cell in plan], initial_job_idx=0)
+            return launcher.launch([job.overrides for job in jobs], initial_job_idx=first)
         except Exception as error:
             raise RunError(
                 f"The launcher stopped: {str(error).strip()[:1000]}\n"
                 "Finished cells are kept; repeat the command for the rest."
             ) from error
-    outcomes = zip(folders, returns, strict=True)
-    if failed := [folder.name for folder, job in outcomes if job.status != JobStatus.COMPLETED]:
-        raise RunError(f"{len(failed)} of {len(plan)} cells failed: {', '.join(failed)}.")
-    return returns
-
-
-def _plan(grid: Grid, arguments: Sequence[str], here: bool) -> tuple[list[Planned], int]:
-    cells = grid.cells()
-    configs = [grid.compose(cell) for cell in cells]
-    refuse_unused(arguments, set().union(*map(used_keys, configs)), configs[0].experiment)
-    names = {cfg.dataset.name for cfg in configs if cfg.dataset.get("path")}
-    if len(names) > 1:
-        raise InputError(
-            f"dataset.path would put the same data under the names {', '.join(sorted(names))}. "
-            "Name one data set, such as dataset=custom."
-        )
-    plan, seen = [], set()
-    for cell, cfg in zip(cells, configs, strict=True):
-        run = build_run(cfg)
-        if run.folder not in seen and (run.options.force or not run.finished):
-            plan.append(Planned(check(run, here), run.folder, overrides_of(cell)))
-        seen.add(run.folder)
-    return sorted(plan, key=lambda cell: cell.work), len(seen) - len(plan)
 
 
 @contextmanager

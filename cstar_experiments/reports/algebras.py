@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from cstar_experiments.reports.items import Cell, Estimate, Figure, Report, Table, mean_of
+from cstar_experiments.reports.items import Cell, Estimate, Figure, Report, Table, gain, mean_of
 from cstar_experiments.reports.paper import DATASETS
 from cstar_experiments.reports.plots import COLOURS, NETS, panels, plain
 from cstar_experiments.reports.variants import Variant, typed, variants
@@ -32,14 +32,15 @@ def algebras(records: Sequence[Record]) -> Iterator[Table | Figure]:
             row: list[Cell] = [label, about["dim"], laws or "none of these"]
             for model in models:
                 seeds = cells.get(model, ())
-                gain = _difference(seeds, real.get(model, ()), "accuracy")
-                row += [mean_of(seeds, "accuracy"), None if cells is real else gain, _size(seeds)]
+                lead = gain(seeds, real.get(model, ()), "accuracy")
+                row += [mean_of(seeds, "accuracy"), None if cells is real else lead, _size(seeds)]
             rows.append(row)
         headers = ["Algebra", "Dimension", "Laws"]
         headers += [h for model in models for h in (MODELS[model], "Minus real", "Parameters")]
         title = variant.title(f"Test accuracy by algebra{_on(variant)}")
         shared = "All algebras share one learning rate, which was not tuned for any of them."
-        yield Table(title, headers, rows, [SPREAD, shared, *variant.notes()])
+        untuned = [shared] * ("lr" in variant.shared)
+        yield Table(title, headers, rows, [SPREAD, *untuned, *variant.notes()])
         if nets:
             yield Figure(title, _dots(title, nets, models), [SPREAD])
 
@@ -51,7 +52,7 @@ def convolutional(records: Sequence[Record]) -> Iterator[Table]:
             cells = [variant.cell({"submodels": submodels, "algebra": net}) for net in nets]
             for metric in ("average", "ensemble"):
                 row: list[Cell] = [submodels, metric, *(mean_of(cell, metric) for cell in cells)]
-                rows.append([*row, _difference(cells[1], cells[0], metric), *map(_size, cells)])
+                rows.append([*row, gain(cells[1], cells[0], metric), *map(_size, cells)])
         names = [NETS[net] for net in nets]
         yield Table(
             variant.title(f"Test accuracy of convolutional sub-models{_on(variant)}"),
@@ -94,12 +95,6 @@ def _label(record: Record, records: Sequence[Record]) -> str:
         and (name == REAL or any(other.get(key) != value for other in namesakes))
     }
     return f"{name} ({typed(apart)})" if apart and not _is_real(record) else name
-
-
-def _difference(ours: Sequence[Record], theirs: Sequence[Record], metric: str) -> Cell:
-    a, b = ({r.settings["seed"]: r.metrics[metric] for r in cell} for cell in (ours, theirs))
-    paired = [a[seed] - b[seed] for seed in a if seed in b]
-    return Estimate.over_seeds(paired, "z.3f") if paired else None
 
 
 def _size(seeds: Sequence[Record]) -> Cell:

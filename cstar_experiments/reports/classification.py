@@ -21,6 +21,8 @@ from cstar_experiments.training.records import Record
 
 PAIR = ("diagonal", "matrix")
 TRIO = ("diagonal", "block_diagonal", "matrix")
+#: One plain MLP on all the subsets, which the paper does not have.
+POOLED = "real"
 METRICS = ("average", "ensemble")
 SPREAD = "Ours is the mean ± the standard deviation over n seeds."
 PAPER_SPREAD = (
@@ -48,7 +50,7 @@ def table1(records: Sequence[Record]) -> Iterator[Table]:
                     cell = variant.cell(
                         {"dataset": dataset, "submodels": submodels, "algebra": net}
                     )
-                    row += _cells(cell, metric, theirs.get(net))
+                    row += _cells(net, cell, metric, theirs.get(net))
                 rows.append(row)
             yield Table(
                 variant.title(f"Table 1: {metric} test accuracy"),
@@ -58,17 +60,18 @@ def table1(records: Sequence[Record]) -> Iterator[Table]:
             )
 
 
-def table2(records: Sequence[Record]) -> Iterator[Table]:
-    def usual(settings: Mapping[str, Any]) -> dict[str, int]:
-        return {"width": 8 if settings["algebra"] == "matrix" else 128}
+def table2_width(settings: Mapping[str, Any]) -> dict[str, int]:
+    return {"width": 8 if settings["algebra"] == "matrix" else 128}
 
-    for variant in variants(records, ("dataset", "algebra"), usual):
+
+def table2(records: Sequence[Record]) -> Iterator[Table]:
+    for variant in variants(records, ("dataset", "algebra"), table2_width):
         nets, rows = variant.values("algebra", PAIR), []
         for dataset in variant.values("dataset", DATASETS):
             row: list[Cell] = [DATASETS.get(dataset, dataset)]
             for net in nets:
                 cell = variant.cell({"dataset": dataset, "algebra": net})
-                row += _cells(cell, "average", paper.TABLE2.get(dataset, {}).get(net))
+                row += _cells(net, cell, "average", paper.TABLE2.get(dataset, {}).get(net))
             rows.append(row)
         sizes = {
             f"{NETS[r.settings['algebra']]}: width {r.settings['width']}, "
@@ -84,19 +87,25 @@ def table2(records: Sequence[Record]) -> Iterator[Table]:
         )
 
 
+def table3_variants(records: Sequence[Record]) -> list[Variant]:
+    return variants(records, ("algebra",), lambda settings: {"algebra.blocks": (5, 5, 5)})
+
+
 def table3(records: Sequence[Record]) -> Iterator[Table]:
-    for variant in variants(records, ("algebra",), lambda settings: {"algebra.blocks": (5, 5, 5)}):
+    for variant in table3_variants(records):
         own = variant.shared.get("dataset.parts") or variant.values("dataset") or DATASETS
-        rows = []
+        nets, rows = variant.values("algebra", TRIO), []
         for dataset in own:
             theirs = dict(zip(TRIO, paper.TABLE3.get(dataset, ()), strict=False))
             row: list[Cell] = [DATASETS.get(dataset, dataset)]
-            for net in TRIO:
-                row += _cells(variant.cell({"algebra": net}), "average", theirs.get(net), dataset)
+            for net in nets:
+                row += _cells(
+                    net, variant.cell({"algebra": net}), "average", theirs.get(net), dataset
+                )
             rows.append(row)
         yield Table(
             variant.title("Table 3: average test accuracy with three data sets in one net"),
-            ["Data set", *_headers(TRIO, "average")],
+            ["Data set", *_headers(nets, "average")],
             rows,
             _notes(variant, FITTED),
         )
@@ -123,12 +132,19 @@ def demo(records: Sequence[Record]) -> Iterator[Table | Figure]:
             yield Figure(f"{title} during training", figure)
 
 
+def accuracies(record: Record, dataset: str | None) -> list[float]:
+    """Of the sub-models that trained on `dataset`, or of all."""
+    return [s["accuracy"] for s in record.details["submodels"] if dataset in (None, s["dataset"])]
+
+
 def _headers(nets: Sequence[str], metric: str) -> list[str]:
     spread = ["Sub-model sd"] * (metric == "average")
-    return [header for net in nets for header in (NETS[net], "Paper", "Difference", *spread)]
+    beside = {net: () if net == POOLED else ("Paper", "Difference", *spread) for net in nets}
+    return [header for net in nets for header in (NETS[net], *beside[net])]
 
 
 def _cells(
+    net: str,
     seeds: Sequence[Record],
     metric: str,
     theirs: tuple[float, float] | None,
@@ -136,16 +152,13 @@ def _cells(
 ) -> list[Cell]:
     """Ours beside the paper's; with `dataset`, of the sub-models that trained on it."""
     published = Estimate(*theirs) if theirs else None
-    if metric == "ensemble":
-        return beside_paper(mean_of(seeds, metric), published)
-    scores = [
-        [s["accuracy"] for s in record.details["submodels"] if dataset in (None, s["dataset"])]
-        for record in seeds
-    ]
+    scores = [accuracies(record, dataset) for record in seeds]
     ours = Estimate.over_seeds(map(statistics.fmean, scores)) if dataset else mean_of(seeds, metric)
     spreads = [statistics.stdev(each) for each in scores if len(each) > 1]
     spread = Estimate(statistics.fmean(spreads)) if spreads else None
-    return [*beside_paper(ours, published), spread]
+    if net == POOLED:
+        return [ours]
+    return [*beside_paper(ours, published), *[spread] * (metric == "average")]
 
 
 def _parameters(seeds: Sequence[Record]) -> Cell:

@@ -12,8 +12,10 @@ from cstar_experiments.errors import InputError, unknown, without_traceback
 from cstar_experiments.reports.compare import compare
 from cstar_experiments.reports.formats import as_text
 from cstar_experiments.reports.items import Figure, Report, Table
+from cstar_experiments.reports.page import page
 from cstar_experiments.reports.status import status
-from cstar_experiments.reports.writing import page, write
+from cstar_experiments.reports.variants import records_of
+from cstar_experiments.reports.writing import write
 from cstar_experiments.training.records import RESULT, Record, read_record, run_folders
 
 
@@ -44,7 +46,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         compare(records, arguments.metric) if name == "compare" else built(offered[name], records)
     )
     if not items:
-        raise InputError(f"{runs} has no finished runs for {name}. `make {name}` trains them.")
+        hint = f" `make {name}` trains them." if offered[name].experiment else ""
+        raise InputError(f"{runs} has no finished runs for {name}.{hint}")
     for item in items:
         print(as_text(item) if isinstance(item, Table) else _caption(item), end="\n\n")
     print("Wrote", ", ".join(map(str, write(name, items, out)[1])))
@@ -58,7 +61,9 @@ def all_reports() -> dict[str, Report]:
 
 
 def built(report: Report, records: Sequence[Record]) -> list[Table | Figure]:
-    return list(report.build([r for r in records if r.config["experiment"] == report.experiment]))
+    return list(
+        report.build(records_of(report.experiment, records) if report.experiment else records)
+    )
 
 
 def finished_runs(runs_dir: Path) -> list[Record]:
@@ -73,12 +78,12 @@ def finished_runs(runs_dir: Path) -> list[Record]:
 
 
 def _write_all(offered: dict[str, Report], records: Sequence[Record], out: Path) -> None:
-    present = {record.config["experiment"] for record in records}
+    present = {None} | {record.config["experiment"] for record in records}
     made = {name: built(r, records) for name, r in offered.items() if r.experiment in present}
     texts = {name: write(name, items, out)[0] for name, items in made.items() if items}
     if not texts:
         raise InputError("There are no finished runs to report on.")
-    (out / "README.md").write_text(page(texts), encoding="utf-8")
+    (out / "README.md").write_text(page(texts, records), encoding="utf-8")
     print(f"Wrote {out / 'README.md'}, with {', '.join(sorted(texts))}.")
 
 

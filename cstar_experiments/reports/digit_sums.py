@@ -42,7 +42,7 @@ EXTRA = "DeepSet + MLP has half of its layers after the pooling, and is not in t
 
 
 def table4(records: Sequence[Record]) -> Iterator[Table]:
-    for variant in _without_figure9(_variants(records, "train_size")):
+    for variant in table4_variants(records):
         task = (variant.shared.get("dataset", "mnist"), variant.shared.get("set_size", 3))
         published = PAPER if task == ("mnist", 3) else {}
         compared = list(MODELS)[:3] if published else []
@@ -73,7 +73,7 @@ def table4(records: Sequence[Record]) -> Iterator[Table]:
 
 
 def figure5(records: Sequence[Record]) -> Iterator[Table | Figure]:
-    for variant in _without_figure9(_variants(records, "train_size")):
+    for variant in table4_variants(records):
         sizes = variant.values("train_size")
         if FIGURE_SETS in sizes:
             yield _curves(variant, "Figure 5: test accuracy", "train_size", [FIGURE_SETS])
@@ -84,7 +84,8 @@ def figure5(records: Sequence[Record]) -> Iterator[Table | Figure]:
 
 
 def figure9(records: Sequence[Record]) -> Iterator[Table | Figure]:
-    found = [variant for variant in _variants(records, "lr") if variant.cells]
+    fixed = [record for record in records if "lr" not in record.searched]
+    found = [variant for variant in _variants(fixed, "lr") if variant.cells]
     swept = [variant for variant in found if len(variant.values("lr")) > 1]
     for variant in swept or found:
         rates = variant.values("lr")
@@ -146,8 +147,9 @@ def _variants(records: Sequence[Record], *axes: str) -> list[Variant]:
     )
 
 
-def _without_figure9(found: Sequence[Variant]) -> Iterator[Variant]:
+def table4_variants(records: Sequence[Record]) -> Iterator[Variant]:
     """Figure 9 trains at further rates in the same experiment, and has a table of its own."""
+    found = _variants(records, "train_size")
     kept: list[dict[str, Any]] = []
     for variant in sorted(found, key=lambda variant: variant.shared.get("lr") != 1e-3):
         rest = {key: value for key, value in variant.shared.items() if key != "lr"}

@@ -66,13 +66,25 @@ class Figure(NamedTuple):
 class Report(NamedTuple):
     """A module of this package offers its reports in a dictionary `REPORTS`, by name."""
 
-    #: The report is given the records of this experiment.
-    experiment: str
+    #: The report is given this experiment's records, without trials; or with None, all records.
+    experiment: str | None
     build: Callable[[Sequence[Record]], Iterable[Table | Figure]]
 
 
 def mean_of(records: Iterable[Record], metric: str, style: str = ".3f") -> Estimate:
     return Estimate.over_seeds((record.metrics[metric] for record in records), style)
+
+
+def paired(ours: Iterable[Record], theirs: Iterable[Record]) -> list[tuple[Record, Record]]:
+    """The runs of two cells that share a seed."""
+    by_seed = {record.config["seed"]: record for record in theirs}
+    return [(r, by_seed[r.config["seed"]]) for r in ours if r.config["seed"] in by_seed]
+
+
+def gain(ours: Iterable[Record], theirs: Iterable[Record], metric: str) -> Estimate | None:
+    """The difference between two cells, seed by seed."""
+    gains = [a.metrics[metric] - b.metrics[metric] for a, b in paired(ours, theirs)]
+    return Estimate.over_seeds(gains, "z.3f") if gains else None
 
 
 def beside_paper(ours: Estimate, paper: Estimate | None) -> list[Cell]:

@@ -12,7 +12,12 @@ from cstar_experiments.training.records import Record
 
 #: Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-NETS = {"diagonal": "Commutative", "matrix": "Noncommutative", "block_diagonal": "Block-diagonal"}
+NETS = {
+    "diagonal": "Commutative",
+    "matrix": "Noncommutative",
+    "block_diagonal": "Block-diagonal",
+    "real": "Pooled MLP",
+}
 NET_COLOURS = dict(zip(NETS, COLOURS, strict=False))
 
 

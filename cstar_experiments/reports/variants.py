@@ -14,6 +14,12 @@ CALIBRATED = (
     "to be the authors'. Agreement shows that the numbers can be produced, not that the "
     "conclusions hold."
 )
+TUNED = (
+    "Fair protocol: each net had the same search on validation data, then ran on fresh seeds, and "
+    "is scored at its best validation point. cstar-report search lists the trials."
+)
+#: Every title names these, unless they are the paper's.
+LABELLED = ("scale", "protocol")
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,7 @@ class Variant:
     cells: Sequence[Sequence[Record]]
     #: The settings that all cells share.
     shared: Mapping[str, Any]
-    #: Those of them that tell this variant from the others.
+    #: Those of them that tell this variant from the others of its scale and protocol.
     distinct: Mapping[str, Any]
 
     @property
@@ -45,8 +51,9 @@ class Variant:
         return first + sorted(found - set(first), key=natural_order)
 
     def title(self, text: str) -> str:
-        scale = self.shared.get("scale", "paper")
-        shown = {"scale": scale} if scale != "paper" else {}
+        shown = {
+            key: self.shared[key] for key in LABELLED if self.shared.get(key, "paper") != "paper"
+        }
         return f"{text} ({typed(label)})" if (label := shown | dict(self.distinct)) else text
 
     def notes(self, calibrated: str = CALIBRATED) -> list[str]:
@@ -65,12 +72,16 @@ class Variant:
         ]
 
 
+def records_of(experiment: str, records: Iterable[Record]) -> list[Record]:
+    return [r for r in records if r.config["experiment"] == experiment and not r.trial]
+
+
 def variants(
     records: Sequence[Record],
     axes: Collection[str],
     usual: Callable[[Mapping[str, Any]], Mapping[str, Any]] = lambda settings: {},
 ) -> list[Variant]:
-    """Splits `records` by everything but `axes`, paper scale and the fullest first.
+    """Splits `records` by everything but `axes`, the paper's own and the fullest first.
 
     An axis `algebra.` stands for every key that starts so. Where a setting differs among cells by
     design, `usual` gives its value for a run's other settings; a run with another stands apart.
@@ -80,23 +91,28 @@ def variants(
     versions = data_versions(records)
     groups: dict[Any, dict[Any, dict[int, Record]]] = defaultdict(lambda: defaultdict(dict))
     for record in sorted(records, key=lambda r: (r.settings.get("method") != "auto", r.folder)):
-        settings = {k: v for k, v in record.settings.items() if k not in WITHIN_CELL}
+        left_out = (*WITHIN_CELL, *record.searched)
+        settings = {k: v for k, v in record.settings.items() if k not in left_out}
         place = {k: v for k, v in settings.items() if k in axes or k.startswith(prefixes)}
         expected = (usual(settings).items() & settings.items()) | place.items()
         shared = {k: v for k, v in settings.items() if (k, v) not in expected}
         shared |= {"revision": record.provenance.get("revision"), "data": versions[record.folder]}
         cell = groups[frozenset(shared.items())][frozenset(place.items())]
         cell.setdefault(record.settings["seed"], record)
-    common = frozenset.intersection(*groups) if groups else frozenset()
+    kinds = {shared: frozenset(item for item in shared if item[0] in LABELLED) for shared in groups}
+    common: dict[Any, frozenset] = {}
+    for shared, kind in kinds.items():
+        common[kind] = common.get(kind, shared) & shared
     found = [
         Variant(
             [[cell[seed] for seed in sorted(cell)] for cell in cells.values()],
             dict(sorted(shared)),
-            dict(sorted(shared - common)),
+            dict(sorted(shared - common[kinds[shared]])),
         )
         for shared, cells in groups.items()
     ]
-    found.sort(key=lambda v: (v.shared.get("scale") != "paper", -len(v.records), typed(v.shared)))
+    found.sort(key=lambda v: (-len(v.records), typed(v.shared)))
+    found.sort(key=lambda v: [v.shared.get(key) != "paper" for key in LABELLED])
     return found or [Variant([], {}, {})]
 
 
@@ -113,7 +129,8 @@ def data_versions(records: Sequence[Record]) -> dict[Any, int]:
 
 
 def caveats(records: Sequence[Record], calibrated: str = CALIBRATED) -> list[str]:
-    notes = [calibrated] if any(r.settings.get("init") == "calibrated" for r in records) else []
+    given = [r.settings.get("init") for r in records if "init" not in r.searched]
+    notes = [calibrated] * ("calibrated" in given) + [TUNED] * any(r.searched for r in records)
     for scale in sorted({r.settings.get("scale", "paper") for r in records} - {"paper"}):
         notes.append(f"Reduced scale ({scale}): these numbers are not comparable with the paper's.")
     return notes + sorted({note for record in records for note in record.notes})

@@ -1,6 +1,5 @@
 """A report's files."""
 
-import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -37,15 +36,3 @@ def write(name: str, items: Sequence[Table | Figure], out: Path) -> tuple[str, l
     for path, text in texts.items():
         path.write_text(text, encoding="utf-8")
     return markdown, [*texts, *pictures]
-
-
-def page(reports: dict[str, str]) -> str:
-    """One page from each report's Markdown, by name: the paper's tables, its figures, the rest."""
-
-    def order(name: str) -> tuple[bool, bool, str]:
-        return not re.fullmatch(r"table\d", name), not name.startswith("figure"), name
-
-    names = sorted(reports, key=order)
-    contents = " · ".join(f"[{name}](#make-{name})" for name in names)
-    head = f"# Results\n\nMade from the run records by `cstar-report all`.\n\n{contents}\n"
-    return "\n".join([head, *(f"## `make {name}`\n\n{reports[name]}" for name in names)])

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ import numpy as np
 from flax import linen as nn
 from jax import Array
 
-from cstar_experiments.algebras import Algebra
+from cstar_experiments.algebras import Algebra, Diagonal, Real
 from cstar_experiments.data.image_sets import ImageDataset, data_notes, load_images
 from cstar_experiments.data.labelled import LabelledImages, hold_out, scaled
 from cstar_experiments.data.partitions import Partition, subsets
@@ -21,13 +21,14 @@ from cstar_experiments.errors import InputError, unknown
 from cstar_experiments.nets.submodel_mlp import SubmodelMLP, submodel_loss
 from cstar_experiments.settings import (
     Count,
+    CountOrShare,
     Depth,
+    EpochSettings,
     Init,
     Model,
-    Natural,
     NonNegative,
     Positive,
-    Settings,
+    count_of,
 )
 from cstar_experiments.tasks.base import (
     Cost,
@@ -51,7 +52,7 @@ class SubmodelDataset(ImageDataset):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClassificationSettings(Settings):
+class ClassificationSettings(EpochSettings):
     dataset: SubmodelDataset
     algebra: Algebra
     model: Model
@@ -61,11 +62,10 @@ class ClassificationSettings(Settings):
     slope: NonNegative
     init: Init
     method: Literal["auto", "literal", "column", "folded"]
-    epochs: Count
     batch_size: Count
     penalty: NonNegative
     train_size: Count | None
-    val_size: Natural
+    val_size: CountOrShare
     test_size: Count | None
     partition: Partition
     alpha: Positive
@@ -82,7 +82,7 @@ class Part(NamedTuple):
 
 
 class Classification(Task[ClassificationSettings]):
-    settings_type = ClassificationSettings
+    settings_type: ClassVar[type[ClassificationSettings]] = ClassificationSettings
     revision = 1
     submodel_axes = (0, 1)
 
@@ -93,6 +93,11 @@ class Classification(Task[ClassificationSettings]):
         self.fingerprints = {name: data.fingerprint for name, data in self.sets.items()}
         self.notes = [note for pair in loaded for note in data_notes(*pair)]
         self.shape, self.classes = loaded[0][1].shape, len(loaded[0][1].classes)
+        #: Over the reals, each data set has one plain net, which trains on all its subsets.
+        self.pooled = isinstance(settings.algebra, Real)
+        self.algebra: Any = Diagonal(len(self.sets)) if self.pooled else settings.algebra
+        self.nets = len(self.sets) if self.pooled else settings.submodels
+        self.batch_size = settings.batch_size * settings.submodels // self.nets
         self.net = self.network()
         self._check()
         self.labels = np.concatenate([split.labels for split in self._splits()])
@@ -101,7 +106,7 @@ class Classification(Task[ClassificationSettings]):
         per_epoch = epoch_steps(
             self.per_class * self.classes, settings.batch_size, "training images per sub-model"
         )
-        self.steps = settings.steps or settings.epochs * per_epoch
+        self.steps = settings.length(per_epoch)
         self.validation_metrics = ("val_average", "val_ensemble") if settings.val_size else ()
 
     def network(self) -> Any:
@@ -111,11 +116,11 @@ class Classification(Task[ClassificationSettings]):
             raise unknown("model for this experiment", s.model.name, ["cstar"])
         units = (math.prod(self.shape), *[s.width] * (s.depth - 1), self.classes)
         activation = partial(nn.leaky_relu, negative_slope=s.slope)
-        return SubmodelMLP(s.algebra, units, s.method, s.init, activation)
+        return SubmodelMLP(self.algebra, units, s.method, s.init, activation)
 
     def cost(self) -> Cost:
         stored = sum(split.images.nbytes for split in self._splits())
-        batch = self.settings.batch_size
+        batch = self.batch_size
         return Cost(self.net.flops(batch), 2 * stored + self.net.activation_bytes(batch))
 
     def init(self, key: Array) -> Params:
@@ -123,12 +128,19 @@ class Classification(Task[ClassificationSettings]):
 
     def data(self) -> tuple[np.ndarray, np.ndarray]:
         images = [split.images.reshape(len(split.images), -1) for split in self._splits()]
+        labels = self.labels.copy()
+        if self.settings.partition == "shuffled":
+            rng = np.random.default_rng([self.settings.seed, 2])
+            for part in self.parts:
+                partners = self.subsets[part.submodels][1:]
+                labels[partners] = rng.permuted(labels[partners], axis=1)
         mixed = len({array.dtype for array in images}) > 1
-        return np.concatenate([scaled(x) if mixed else x for x in images]), self.labels
+        return np.concatenate([scaled(x) if mixed else x for x in images]), labels
 
     def batches(self, start: int, count: int) -> np.ndarray:
         s = self.settings
-        return shuffled_batches(self.subsets, s.batch_size, s.seed, start, count)
+        batches = shuffled_batches(self.subsets, s.batch_size, s.seed, start, count)
+        return batches.reshape(count, self.nets, self.batch_size)
 
     def loss(self, params: Params, data: Any, batch: Array, key: Array) -> Array:
         images, labels = data
@@ -143,8 +155,10 @@ class Classification(Task[ClassificationSettings]):
         metrics, submodels = self._evaluate(params, data, None)
         classes = {name: list(images.classes) for name, images in self.sets.items()}
         details = {"submodels": submodels, "classes": classes, "image_shape": self.shape}
-        if isinstance(self.net, SubmodelMLP):
+        if type(self.net) is SubmodelMLP:
             details["net"] = {"blocks": self.net.blocks(), "units": self.net.units}
+            if len(self.parts) > 1 and self.settings.depth > 1:
+                details["interaction"] = _interaction(self.net, params).tolist()
         return Results(metrics, details)
 
     @cached_property
@@ -168,6 +182,7 @@ class Classification(Task[ClassificationSettings]):
         chunk = int(np.clip(CHUNK_BYTES // max(per_item, 1), 1, min(longest, 250)))
         scores: dict[str, list[float]] = {}
         submodels = []
+        scored = slice(1 if self.settings.partition == "shuffled" else None)
         for part in self.parts:
             for prefix, items in (("", part.test), ("val_", part.val)):
                 if len(items):
@@ -175,10 +190,10 @@ class Classification(Task[ClassificationSettings]):
                     logits = in_chunks(partial(predict, prepared, data[0]), items, chunk)
                     logits, truth = logits[:, part.submodels], self.labels[items]
                     each = (logits.argmax(-1) == truth[:, None]).mean(0)
-                    together = (logits.mean(1).argmax(-1) == truth).mean()
+                    together = (logits[:, scored].mean(1).argmax(-1) == truth).mean()
                     # argmax would hide a net that has diverged.
                     each = each if np.isfinite(logits).all() else each * np.nan
-                    scores.setdefault(f"{prefix}average", []).append(each.mean())
+                    scores.setdefault(f"{prefix}average", []).append(each[scored].mean())
                     scores.setdefault(f"{prefix}ensemble", []).append(together)
                     if not prefix:
                         submodels += [{"dataset": part.name, "accuracy": a} for a in each.tolist()]
@@ -186,7 +201,7 @@ class Classification(Task[ClassificationSettings]):
 
     @cached_property
     def _compiled(self) -> tuple[Any, Any]:
-        net, submodels = self.net, self.settings.submodels
+        net, submodels = self.net, self.nets
 
         def prepare(params: Params, items: int) -> Any:
             return net.apply(params, items, diagonal_only=True, method="prepare")
@@ -202,11 +217,13 @@ class Classification(Task[ClassificationSettings]):
 
     def _check(self) -> None:
         s = self.settings
-        if (size := getattr(s.algebra, "size", None)) != s.submodels:
+        if (size := getattr(self.algebra, "size", None)) != self.nets:
             raise InputError(
                 f"submodels is {s.submodels}, but the algebra ({s.algebra.name}) has {size} rows. "
                 "With algebra=block_diagonal, blocks must sum to submodels."
             )
+        if self.pooled and s.partition == "shuffled":
+            raise InputError("algebra=real pools the subsets, so it has no partners to shuffle.")
         if s.submodels % len(self.sets):
             raise InputError(f"submodels must be a multiple of the {len(self.sets)} data sets.")
         if len({(data.shape, len(data.classes)) for data in self.sets.values()}) > 1:
@@ -214,14 +231,14 @@ class Classification(Task[ClassificationSettings]):
 
     def _parts(self) -> list[Part]:
         s, parts, start = self.settings, [], 0
-        each = s.submodels // len(self.sets)
+        each = self.nets // len(self.sets)
         for number, (name, data) in enumerate(self.sets.items()):
             count, tests = len(data.train.labels), len(data.test.labels)
             if s.val_size >= count:
                 raise InputError(f"val_size is {s.val_size}, but {name} has only {count} images.")
             train, val = np.arange(count), np.arange(0)
             if s.val_size:
-                train, val = hold_out(data.train.labels, s.val_size)
+                train, val = hold_out(data.train.labels, count_of(s.val_size, count))
             test = count + np.arange(tests)[: s.test_size]
             members = slice(number * each, (number + 1) * each)
             parts.append(Part(name, members, start + train, start + val, start + test))
@@ -251,6 +268,17 @@ class Classification(Task[ClassificationSettings]):
                 f"sub-model takes at least one image of each class, and {scarce}."
             )
         return s.train_size // least
+
+
+def _interaction(net: SubmodelMLP, params: Params) -> np.ndarray:
+    """At (j, m), the root mean square of the weights from m's hidden units to j's next layer."""
+    size = sum(net.blocks())
+    strengths = np.zeros((size, size))
+    groups: Any = net.apply(params, method="layers")
+    for members, layers in zip(net.members(), groups, strict=True):
+        squares = [jnp.square(layer.kernel).mean((2, 4)) for layer in layers[1:]]
+        strengths[members[:, :, None], members[:, None]] = np.sqrt(np.mean(squares, axis=0))
+    return strengths.round(6)
 
 
 def _load(dataset: SubmodelDataset, data_dir: Path) -> list[tuple[ImageDataset, LabelledImages]]:

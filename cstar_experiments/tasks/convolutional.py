@@ -20,4 +20,4 @@ class ConvolutionalClassification(Classification):
             raise unknown("model for this experiment", s.model.name, ["cstar_conv"])
         units = (*[s.width] * (s.depth - 1), self.classes)
         activation = partial(nn.leaky_relu, negative_slope=s.slope)
-        return SubmodelCNN(s.algebra, self.shape, units, s.method, s.init, activation)
+        return SubmodelCNN(self.algebra, self.shape, units, s.method, s.init, activation)

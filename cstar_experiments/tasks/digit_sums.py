@@ -20,7 +20,14 @@ from cstar_experiments.errors import InputError, unknown
 from cstar_experiments.nets.deepsets import DeepSet
 from cstar_experiments.nets.digit_cnn import FEATURES
 from cstar_experiments.nets.group_net import GroupNet
-from cstar_experiments.settings import Count, Depth, Init, Model, NonNegative, Settings
+from cstar_experiments.settings import (
+    Count,
+    Depth,
+    EpochSettings,
+    Init,
+    Model,
+    NonNegative,
+)
 from cstar_experiments.tasks.base import (
     Cost,
     Params,
@@ -39,7 +46,7 @@ MAX_SETS = 10_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class DigitSumSettings(Settings):
+class DigitSumSettings(EpochSettings):
     dataset: ImageDataset
     algebra: SymmetricGroup
     model: Model
@@ -50,7 +57,6 @@ class DigitSumSettings(Settings):
     constant_bias: bool
     init: Init
     method: Literal["auto", "literal", "fourier"]
-    epochs: Count
     batch_size: Count
     train_size: Annotated[int, Field(ge=1, le=MAX_SETS)]
     val_size: Annotated[int, Field(ge=0, le=MAX_SETS)]
@@ -68,7 +74,7 @@ class DigitSums(Task[DigitSumSettings]):
         super().__init__(settings, data_dir)
         self.net = _network(settings)
         per_epoch = epoch_steps(settings.train_size, settings.batch_size, "training sets")
-        self.steps = settings.steps or settings.epochs * per_epoch
+        self.steps = settings.length(per_epoch)
         self._data_dir = data_dir
         self._images = images = load_images(settings.dataset, data_dir)
         self.fingerprints = {settings.dataset.name: images.fingerprint}

@@ -17,7 +17,7 @@ from cstar_experiments.data import function_pairs
 from cstar_experiments.data.function_pairs import FunctionDataset, Pairs
 from cstar_experiments.errors import InputError
 from cstar_experiments.nets.operator_net import OperatorNet
-from cstar_experiments.settings import Count, Depth, Settings
+from cstar_experiments.settings import Count, Depth, EpochSettings
 from cstar_experiments.tasks.base import (
     Cost,
     Params,
@@ -38,12 +38,11 @@ EXAMPLES = 3
 
 
 @dataclass(frozen=True, kw_only=True)
-class FunctionMapSettings(Settings):
+class FunctionMapSettings(EpochSettings):
     dataset: FunctionDataset
     algebra: MultiplicationOperators | IntegralOperators
     width: Count
     depth: Depth
-    epochs: Count
     batch_size: Count
     train_size: Annotated[int, Field(ge=1, le=MAX_FUNCTIONS)] | None
     val_size: Annotated[int, Field(ge=0, le=MAX_FUNCTIONS)]
@@ -93,7 +92,7 @@ class FunctionMaps(Task[FunctionMapSettings]):
             self._check_grid(grid)
         self._points = max(map(len, grids))
         per_epoch = epoch_steps(self.train_size, s.batch_size, "training functions")
-        self.steps = s.steps or s.epochs * per_epoch
+        self.steps = s.length(per_epoch)
         self.validation_metrics = ("val_error",) if s.val_size else ()
 
     @cached_property

@@ -19,7 +19,14 @@ from cstar_experiments.errors import InputError, unknown
 from cstar_experiments.nets.activations import check_activation
 from cstar_experiments.nets.packed_classifier import PackedClassifier, real_dim
 from cstar_experiments.nets.products import check_method, choose_method
-from cstar_experiments.settings import Count, Model, Natural, NonNegative, Settings
+from cstar_experiments.settings import (
+    Count,
+    CountOrShare,
+    EpochSettings,
+    Model,
+    NonNegative,
+    count_of,
+)
 from cstar_experiments.tasks.base import (
     Cost,
     Params,
@@ -37,7 +44,7 @@ TOLERANCE = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
-class PackedSettings(Settings):
+class PackedSettings(EpochSettings):
     dataset: ImageDataset
     algebra: Algebra
     model: Model
@@ -47,10 +54,9 @@ class PackedSettings(Settings):
     activation: str
     slope: NonNegative
     method: str
-    epochs: Count
     batch_size: Count
     train_size: Count | None
-    val_size: Natural
+    val_size: CountOrShare
     test_size: Count | None
 
 
@@ -69,7 +75,7 @@ class PackedImages(Task[PackedSettings]):
         self.labels = np.concatenate([images.train.labels, images.test.labels])
         self.train, self.scored = self._items()
         per_epoch = epoch_steps(len(self.train), settings.batch_size, "training images")
-        self.steps = settings.steps or settings.epochs * per_epoch
+        self.steps = settings.length(per_epoch)
         self.validation_metrics = ("val_accuracy",) if settings.val_size else ()
 
     def cost(self) -> Cost:
@@ -166,7 +172,7 @@ class PackedImages(Task[PackedSettings]):
         s, labels = self.settings, self.images.train.labels
         if s.val_size >= len(labels):
             raise InputError(f"val_size is {s.val_size}, but there are only {len(labels)} images.")
-        train, val = hold_out(labels, s.val_size)
+        train, val = hold_out(labels, count_of(s.val_size, len(labels)))
         if (s.train_size or 0) > len(train):
             raise InputError(
                 f"train_size is {s.train_size}, but there are only {len(train)} images to train on."

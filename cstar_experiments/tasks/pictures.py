@@ -43,6 +43,8 @@ class PictureFitting(Representation[PictureSettings]):
 
     settings_type = PictureSettings
     revision = 1
+    #: Nothing is held out, so the fit itself decides.
+    validation_metrics = ("psnr",)
 
     def __init__(self, settings: PictureSettings, data_dir: Path) -> None:
         super().__init__(settings, settings.features, outputs=3)

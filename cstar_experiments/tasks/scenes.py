@@ -1,7 +1,7 @@
 """Each sub-model learns one object, as a volume of colour and density, from posed pictures."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated, Any, Literal, NamedTuple
@@ -13,12 +13,12 @@ from jax import Array
 from pydantic import Field
 
 from cstar_experiments.data.cameras import rays
-from cstar_experiments.data.scenes import Scene, first_scenes
+from cstar_experiments.data.scenes import Scene, Views, first_scenes
 from cstar_experiments.errors import InputError
 from cstar_experiments.nets.fields import Rays, axis_frequencies, shade
 from cstar_experiments.nets.submodel_methods import Outputs
 from cstar_experiments.nets.submodel_mlp import Prepared
-from cstar_experiments.settings import Count, Positive
+from cstar_experiments.settings import Count, Natural, Positive
 from cstar_experiments.tasks.base import Params, Results
 from cstar_experiments.tasks.drawing import Renderer, Stage, as_bytes, psnr
 from cstar_experiments.tasks.representation import Representation, RepresentationSettings, digest
@@ -49,6 +49,8 @@ class SceneSettings(RepresentationSettings):
     #: The learning rate falls geometrically, to this fraction of `lr`.
     lr_decay: Positive
     test_size: Count | None
+    #: Of each object's training views, the last so many are held out for validation.
+    val_views: Natural = 0
     turntable_frames: Annotated[int, Field(ge=1, le=360)]
 
 
@@ -74,15 +76,24 @@ class SceneFitting(Representation[SceneSettings]):
         self.scenes, built_in = first_scenes(
             settings.dataset, data_dir, settings.submodels, settings.resolution, settings.test_size
         )
-        fewest = min(self.scenes, key=lambda scene: len(scene.train))
-        if settings.batch_size > len(fewest.train):
+        fewest, held = min(self.scenes, key=lambda scene: len(scene.train)), settings.val_views
+        if (left := len(fewest.train) - held) < settings.batch_size:
             raise InputError(
                 f"batch_size is {settings.batch_size}, but {fewest.name} has only "
-                f"{len(fewest.train)} training views. Pass batch_size={len(fewest.train)} or less."
+                f"{len(fewest.train)} training views"
+                + (
+                    f", and val_views takes {held}."
+                    if held
+                    else f". Pass batch_size={left} or less."
+                )
             )
         self.notes = [STAND_IN] * (settings.dataset.name != "custom") + [BUILT_IN] * built_in
         arrays = (array for scene in self.scenes for array in scene.arrays())
         self.fingerprints = {settings.dataset.name: digest(arrays)}
+        if held:
+            self.val = [scene.train[-held:] for scene in self.scenes]
+            self.scenes = [replace(scene, train=scene.train[:-held]) for scene in self.scenes]
+            self.validation_metrics = ("val_psnr",)
         self.bounds = np.array([[scene.near, scene.far] for scene in self.scenes])
         frequencies = axis_frequencies(settings.frequencies, settings.top_frequency)
         self.renderer = Renderer(frequencies, settings.samples, settings.density, self.chunk)
@@ -132,13 +143,16 @@ class SceneFitting(Representation[SceneSettings]):
         return self.settings.lr_decay ** (step / self.steps)
 
     def curve_point(self, params: Params, data: Any) -> dict[str, Any]:
-        drawn = self._held_out(self.field(params), 0)
-        truth = np.stack([scene.test.pictures[0] for scene in self.scenes])
-        return {"psnr": psnr(truth, drawn).mean(), "snapshot": np.hstack(list(as_bytes(drawn)))}
+        field, tests = self.field(params), [scene.test for scene in self.scenes]
+        drawn = self._draw(field, tests, 0)
+        truth = np.stack([views.pictures[0] for views in tests])
+        point = {"psnr": psnr(truth, drawn).mean(), "snapshot": np.hstack(list(as_bytes(drawn)))}
+        return point | self._validate(field)
 
     def results(self, params: Params, data: Any) -> Results:
-        field, counts = self.field(params), [len(scene.test) for scene in self.scenes]
-        drawn = np.stack([self._held_out(field, view) for view in range(max(counts))], axis=1)
+        field, tests = self.field(params), [scene.test for scene in self.scenes]
+        counts = [len(views) for views in tests]
+        drawn = np.stack([self._draw(field, tests, view) for view in range(max(counts))], axis=1)
         stages = [Stage.of(scene) for scene in self.scenes]
         objects: list[dict[str, Any]] = [
             _scores(scene, views[: len(scene.test)]) | {"stage": asdict(stage)}
@@ -157,12 +171,18 @@ class SceneFitting(Representation[SceneSettings]):
             "prediction": _sheet(as_bytes(drawn[:, :shown])),
             "turntable": self._turntable(field, stages),
         }
-        return Results(metrics, details, pictures)
+        return Results(metrics | self._validate(field), details, pictures)
 
-    def _held_out(self, field: Any, view: int) -> np.ndarray:
-        tests = [scene.test for scene in self.scenes]
-        poses = np.stack([test.poses[view % len(test)] for test in tests])
-        return self.renderer.draw(field, [test.camera for test in tests], poses, self.bounds)
+    def _validate(self, field: Any) -> dict[str, float]:
+        scores = [
+            psnr(np.stack([v.pictures[view] for v in self.val]), self._draw(field, self.val, view))
+            for view in range(self.settings.val_views)
+        ]
+        return {"val_psnr": float(np.mean(scores))} if scores else {}
+
+    def _draw(self, field: Any, objects: Sequence[Views], view: int) -> np.ndarray:
+        poses = np.stack([views.poses[view % len(views)] for views in objects])
+        return self.renderer.draw(field, [views.camera for views in objects], poses, self.bounds)
 
     def _turntable(self, field: Any, stages: Sequence[Stage]) -> np.ndarray:
         cameras, frames = [stage.camera for stage in stages], []

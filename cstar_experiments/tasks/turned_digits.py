@@ -23,7 +23,13 @@ from cstar_experiments.data.labelled import hold_out, scaled
 from cstar_experiments.errors import InputError
 from cstar_experiments.nets.function_mlp import FunctionMLP, submodel_logits
 from cstar_experiments.nets.submodel_mlp import SubmodelMLP
-from cstar_experiments.settings import Count, Depth, Natural, Settings
+from cstar_experiments.settings import (
+    Count,
+    CountOrShare,
+    Depth,
+    EpochSettings,
+    count_of,
+)
 from cstar_experiments.tasks.base import (
     Cost,
     Params,
@@ -46,7 +52,7 @@ Angles = Annotated[
 
 
 @dataclass(frozen=True, kw_only=True)
-class TurnedDigitSettings(Settings):
+class TurnedDigitSettings(EpochSettings):
     dataset: ImageDataset
     algebra: Functions | Diagonal
     interval: tuple[float, float]
@@ -56,9 +62,8 @@ class TurnedDigitSettings(Settings):
     z: Angles | None
     width: Count
     depth: Depth
-    epochs: Count
     batch_size: Count
-    val_size: Natural
+    val_size: CountOrShare
     test_size: Count | None
 
 
@@ -94,14 +99,15 @@ class TurnedDigits(Task[TurnedDigitSettings]):
         self.fingerprints = {s.dataset.name: images.fingerprint}
         self.notes = data_notes(s.dataset, images)
         self.labels = np.concatenate([images.train.labels, images.test.labels])
-        self.train, self.val = hold_out(images.train.labels, s.val_size)
+        held = count_of(s.val_size, len(images.train.labels))
+        self.train, self.val = hold_out(images.train.labels, held)
         self.test = np.arange(len(images.train.labels), len(self.labels))[: s.test_size]
         if not len(self.train):
             raise InputError(
                 f"val_size is {s.val_size}, but there are only {len(self.val)} images."
             )
         per_epoch = epoch_steps(len(self.train), s.batch_size, "training images")
-        self.steps = s.steps or s.epochs * per_epoch
+        self.steps = s.length(per_epoch)
         self.validation_metrics = ("val_accuracy",) if s.val_size else ()
 
         self.units = (math.prod(images.shape), *[s.width] * (s.depth - 1), len(images.classes))

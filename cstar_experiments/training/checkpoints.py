@@ -22,6 +22,8 @@ class Progress(NamedTuple):
     state: State
     history: list[dict[str, Any]]
     seconds: float
+    #: With `keep_best`, the weights at the best point of `history`.
+    best: Any = None
 
 
 def save(folder: Path, progress: Progress) -> None:
@@ -32,13 +34,15 @@ def save(folder: Path, progress: Progress) -> None:
         return
     metadata = {
         "format": FORMAT,
-        "checksum": _checksum(progress.state),
+        "checksum": _checksum(progress.state, progress.best),
+        "best": progress.best is not None,
         "history": progress.history,
         "seconds": progress.seconds,
     }
     try:
         with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
-            checkpointer.save(path, _tree(progress.state), custom_metadata=metadata)
+            tree = _tree(progress.state, progress.best)
+            checkpointer.save(path, tree, custom_metadata=metadata)
     except Exception as error:  # TensorStore reports a full disk as a ValueError.
         for partial in path.parent.glob(f"{path.name}.*"):
             shutil.rmtree(partial, ignore_errors=True)
@@ -65,12 +69,14 @@ def restore(folder: Path, layout: State) -> Progress | None:
                     f"The checkpoint {path} has format {metadata['format']}; this release reads "
                     f"{FORMAT}. Upgrade, or pass force=true to start this run over."
                 )
-            tree = checkpointer.restore(path, args=ocp.args.StandardRestore(_tree(layout)))
+            wanted = _tree(layout, layout.params if metadata.get("best") else None)
+            tree = checkpointer.restore(path, args=ocp.args.StandardRestore(wanted))
+        best = tree.pop("best", None)
         optimiser = type(layout.optimiser)(**tree["optimiser"])
         state = State(**tree | {"optimiser": optimiser})
-        if _checksum(state) != metadata["checksum"]:
+        if _checksum(state, best) != metadata["checksum"]:
             raise ValueError("its checksum does not match")
-        return Progress(state, metadata["history"], metadata["seconds"])
+        return Progress(state, metadata["history"], metadata["seconds"], best)
     except RunError:
         raise
     except Exception as error:  # Orbax raises many kinds, and wraps some in a bare Exception.
@@ -108,13 +114,14 @@ def _orbax() -> Any:
     return orbax.checkpoint
 
 
-def _tree(state: State) -> dict[str, Any]:
-    return state._asdict() | {"optimiser": state.optimiser._asdict()}
+def _tree(state: State, best: Any) -> dict[str, Any]:
+    tree = state._asdict() | {"optimiser": state.optimiser._asdict()}
+    return tree if best is None else tree | {"best": best}
 
 
-def _checksum(state: State) -> int:
+def _checksum(state: State, best: Any) -> int:
     total = 0
-    for leaf in jax.tree.leaves(state):
+    for leaf in jax.tree.leaves((state, best)):
         total = zlib.crc32(np.ascontiguousarray(leaf).data, total)
     return total
 

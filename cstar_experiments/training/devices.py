@@ -39,7 +39,8 @@ def check_fit(task: Task, weights: Any, devices: int) -> None:
     on_host = device.platform == "cpu"
     free = psutil.virtual_memory().available if on_host else device.memory_stats()["bytes_limit"]
     count = parameters(weights)
-    needed = 4 * COPIES * count / (1 if on_host else devices) + task.cost().memory
+    copies = COPIES + task.settings.keep_best
+    needed = 4 * copies * count / (1 if on_host else devices) + task.cost().memory
     if needed > free:
         raise InputError(
             f"This model has {count:,} parameters and needs about {needed / 1e9:,.1f} GB of memory "

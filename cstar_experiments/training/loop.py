@@ -7,13 +7,16 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 from tqdm import tqdm
 
-from cstar_experiments.errors import RunError
+from cstar_experiments.errors import Diverged
+from cstar_experiments.tasks.base import Task
 from cstar_experiments.training import checkpoints
 from cstar_experiments.training.checkpoints import Progress
 from cstar_experiments.training.outputs import save_history, save_picture
+from cstar_experiments.training.records import best_of
 from cstar_experiments.training.signals import HeldSignals
 from cstar_experiments.training.stepper import CAPACITY, Stepper
 
@@ -33,7 +36,7 @@ def train(
     """
     task = stepper.task
     resumed = checkpoints.restore(folder, stepper.layout)
-    state, history, earlier = resumed or Progress(stepper.start(), [], 0.0)
+    state, history, earlier, best = resumed or Progress(stepper.start(), [], 0.0)
     step, pace = int(state.step), 1
     if resumed:
         print(f"Resuming at step {step} of {task.steps}.", file=sys.stderr)
@@ -51,7 +54,7 @@ def train(
             state = stepper.advance(state, count)
             step, loss = int(state.step), float(state.loss)
             if not math.isfinite(loss):
-                raise RunError(f"The loss became {loss} at step {step}. Try a lower lr.")
+                raise Diverged(f"The loss became {loss} at step {step}. Try a lower lr.")
             pace = int(np.clip(CALL_SECONDS / stepper.timings[-1], 1, CAPACITY))
             if step == mark:
                 history.append({"step": step, "loss": loss})
@@ -63,14 +66,20 @@ def train(
                     )
                 save_history(folder, history)
                 log(history[-1])
+                if task.settings.keep_best and best_point(task, history) is history[-1]:
+                    best = jax.tree.map(jax.numpy.copy, state.params)
             bar.set_postfix(loss=loss, refresh=False)
             bar.update(count)
             if signals.pending or time.monotonic() - saved >= checkpoint_seconds:
                 seconds = earlier + time.monotonic() - began
-                checkpoints.save(folder, Progress(state, history, seconds))
+                checkpoints.save(folder, Progress(state, history, seconds, best))
                 saved = time.monotonic()
                 signals.deliver()
-    return Progress(state, history, earlier + time.monotonic() - began)
+    return Progress(state, history, earlier + time.monotonic() - began, best)
+
+
+def best_point(task: Task, history: list[dict[str, Any]]) -> dict[str, Any]:
+    return history[best_of(history, task.validation_metrics[0])]
 
 
 def _next_mark(step: int, steps: int, points: int) -> int:

@@ -2,9 +2,10 @@
 
 import hashlib
 import json
+import math
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -23,7 +24,7 @@ CHECKPOINTS = "checkpoints"
 
 #: For each key added to a released task, the value that keeps the earlier behaviour. At that value
 #: the key is left out of hashes and cell keys, so that earlier runs stay valid.
-EARLIER_BEHAVIOUR: dict[str, Any] = {}
+EARLIER_BEHAVIOUR: dict[str, Any] = {"keep_best": False, "min_steps": 0, "val_views": 0}
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,16 @@ class Record:
     @cached_property
     def settings(self) -> dict[str, Any]:
         return flatten(self.config)
+
+    @property
+    def trial(self) -> bool:
+        """Whether it is part of a search. Such a run enters no table of results."""
+        return "trial" in self.config
+
+    @property
+    def searched(self) -> list[str]:
+        """The settings that a search chose for it."""
+        return [key for key in self.config.get("search", ()) if key != "seed"]
 
     def history(self) -> list[dict[str, Any]]:
         """The curve. A picture's value is its file, relative to `folder`."""
@@ -65,6 +76,13 @@ def flatten(config: Mapping[str, Any]) -> dict[str, Any]:
 
 def lower_is_better(metric: str) -> bool:
     return "loss" in metric or "error" in metric
+
+
+def best_of(scores: Sequence[Mapping[str, Any]], metric: str) -> int:
+    """The position of the first of the best `scores`."""
+    sign = -1 if lower_is_better(metric) else 1
+    values = [-math.inf if math.isnan(s[metric]) else sign * s[metric] for s in scores]
+    return values.index(max(values))
 
 
 def run_name(config: Mapping[str, Any], fingerprints: Mapping[str, str], revision: int) -> str:
@@ -96,6 +114,13 @@ def read_record(folder: Path) -> Record:
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged ({type(error).__name__}: {error}).") from error
     raise InputError(f"{path} has format {version}; this release reads {FORMAT}. Please upgrade.")
+
+
+def has_diverged(folder: Path) -> bool:
+    try:
+        return json.loads((folder / STATUS).read_bytes())["diverged"]
+    except (OSError, ValueError, KeyError):
+        return False
 
 
 def run_folders(runs_dir: Path) -> Iterator[Path]:

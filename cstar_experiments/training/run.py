@@ -17,7 +17,7 @@ from typing import Any
 import jax
 from filelock import FileLock, Timeout
 
-from cstar_experiments.errors import InputError, RunError
+from cstar_experiments.errors import Diverged, InputError, RunError
 from cstar_experiments.settings import Options
 from cstar_experiments.tasks.base import Task
 from cstar_experiments.training import checkpoints, loop, records
@@ -94,8 +94,9 @@ class Run:
             write_json(self.folder / records.RESULT, record)
             failed = False
         except Exception as error:
+            cause = {"error": str(error) or repr(error), "diverged": isinstance(error, Diverged)}
             with suppress(OSError):
-                write_json(work / records.STATUS, status | {"error": str(error) or repr(error)})
+                write_json(work / records.STATUS, status | cause)
             raise
         finally:
             mirror.close(failed)
@@ -105,22 +106,25 @@ class Run:
     def _train(self, work: Path, mirror: Mirror) -> dict[str, Any]:
         task = self.task
         stepper = Stepper(task, self.options.devices)
-        state, _, seconds = loop.train(stepper, work, self.options.checkpoint_seconds, mirror.log)
+        interval = self.options.checkpoint_seconds
+        state, history, seconds, best = loop.train(stepper, work, interval, mirror.log)
+        params = state.params if best is None else best
+        chosen = {} if best is None else {"best_step": loop.best_point(task, history)["step"]}
         began = time.monotonic()
-        results = task.results(state.params, stepper.data)
+        results = task.results(params, stepper.data)
         metrics = {name: float(value) for name, value in results.metrics.items()}
         metrics |= {"loss": float(state.loss), "parameters": parameters(state.params)}
         if any(math.isnan(value) for value in metrics.values()):
-            raise RunError("The last step made the scores NaN. Try a lower lr.")
+            raise Diverged("The last step made the scores NaN. Try a lower lr.")
         pictures = {name: save_picture(work, name, p) for name, p in results.pictures.items()}
         if self.options.keep_weights:
-            save_weights(work, state.params)
+            save_weights(work, params)
         mirror.summarise(metrics | pictures)
         return {
             "format": records.FORMAT,
             "config": self.config,
             "metrics": metrics,
-            "details": results.details,
+            "details": results.details | chosen,
             "notes": list(task.notes),
             "provenance": {
                 **environment(),

@@ -1,0 +1,3 @@
+# @package _global_
+density: softplus
+val_views: 5

@@ -1,0 +1,65 @@
+"""From records to verdicts."""
+
+import json
+
+import pytest
+from scipy import stats
+from test_reports import sheet, store
+
+from cstar_experiments.reports.verdicts import interval, verdict
+
+
+def test_the_interval_is_scipys():
+    differences = [0.3, -0.1, 0.25, 0.4]
+    expected = stats.ttest_1samp(differences, 0).confidence_interval(0.95)
+    assert interval(differences) == pytest.approx(tuple(expected))
+
+
+@pytest.mark.parametrize(
+    ("differences", "expected"),
+    [
+        ([0.10, 0.11, 0.12], "holds"),
+        ([-0.10, -0.11, -0.12], "reversed"),
+        ([0.001, 0.0011, 0.0012], "no difference"),
+        ([0.1, -0.1, 0.2], "unclear"),
+        ([0.1, 0.1], "too few seeds"),
+    ],
+)
+def test_the_rule(differences, expected):
+    assert verdict(differences, 0.005) == expected
+
+
+def test_nets_are_paired_by_seed_and_protocols_kept_apart(cstar):
+    commutative = {"algebra": {"name": "diagonal", "field": "real"}}
+    search = {"scale": "laptop", "protocol": "fair", "search": {"seed": 1000, "lr": [0.1, 0.2]}}
+    for seed, score in enumerate((0.2, 0.5, 0.8)):
+        for d, gap in ((5, 0.02), (10, 0.07)):
+            store(cstar.runs, score, seed=seed, submodels=d, **commutative)
+            store(cstar.runs, score + gap + seed * d / 1e4, seed=seed, submodels=d)
+        store(cstar.runs, score, seed=seed, lr=0.1, **search, **commutative)
+        store(cstar.runs, score - 0.1, seed=seed, lr=0.2, **search)
+    store(cstar.runs, 1.0, seed=1000, protocol="fair", trial=True)
+    cstar.report("claims")
+    helps, grows, sizes, *rest = sheet(cstar.runs / "reports/claims.csv")
+    assert helps["Paper protocol"] == "2 × holds"
+    assert helps["Fair protocol"] == "1 × reversed (laptop scale)"
+    assert (grows["Paper protocol"], grows["Fair protocol"]) == ("1 × holds", "not run")
+    assert sizes["Paper protocol"] == "not run"
+    measured = [float(row["Difference"]) for row in rest if row["Difference"]]
+    assert measured == pytest.approx([0.0205, 0.071, -0.1, 0.0505])
+
+
+def test_faster_means_fewer_steps_to_the_weaker_final_score(cstar):
+    for net, curve in (("diagonal", [5, 10, 20, 15]), ("matrix", [12, 16, 25, 30])):
+        folder = store(cstar.runs, 0, experiment="image2d", algebra={"name": net})
+        record = json.loads((folder / "result.json").read_bytes())
+        record["metrics"]["psnr"] = curve[-1]
+        (folder / "result.json").write_text(json.dumps(record))
+        points = [{"step": 100 * (i + 1), "psnr": psnr} for i, psnr in enumerate(curve)]
+        (folder / "history.jsonl").write_text("\n".join(map(json.dumps, points)))
+    cstar.report("claims")
+    rows = [row for row in sheet(cstar.runs / "reports/claims.csv") if row["Difference"]]
+    assert {row["table"]: row["Difference"] for row in rows} == {
+        "Pictures are learned better": "15",
+        "Pictures are learned faster": "100",
+    }
