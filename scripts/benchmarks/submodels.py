@@ -86,7 +86,8 @@ def cell_steps() -> Timed:
 
 
 def _step(d: int) -> Side:
-    return steps("column", *table1(d), count=max(1, 400 // d**2))
+    """As in training, a call takes about a second's worth of steps."""
+    return steps("column", *table1(d), count=max(1, 1200 // d**2))
 
 
 ROWS = [
@@ -95,7 +96,7 @@ ROWS = [
             f"literal-d{d}",
             f"Table 1 step, d = {d}",
             _step(d),
-            steps("literal", *table1(d, "method=literal")),
+            steps("literal", *table1(d, "method=literal"), count=max(1, 8000 // d**4)),
             target,
             ("Sub-models", d),
         )
