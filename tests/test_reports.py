@@ -110,3 +110,17 @@ def test_the_published_tables_are_what_the_records_give(tmp_path):
     assert tmp_path / "table2.csv" in made
     for path in made:
         assert path.read_bytes() == (RESULTS / path.name).read_bytes(), "Run `make report`."
+
+
+def test_the_readme_repeats_the_published_table2():
+    readme = (RESULTS.parent / "README.md").read_text("utf-8")
+    rows = (RESULTS / "table2.md").read_text("utf-8").splitlines()
+    for name in ("MNIST", "Kuzushiji-MNIST", "Fashion-MNIST"):
+        paper, fair = (
+            [cell.split()[0] for cell in row.split("|")[2:8]]
+            for row in rows
+            if row.startswith(f"| {name} ")
+        )
+        pairs = [(paper[1], paper[5]), (paper[0], paper[4]), (fair[0], fair[4])]
+        line = " | ".join([name, *(" / ".join(pair) for pair in pairs)])
+        assert f"| {line} |" in readme.replace("*", "")
