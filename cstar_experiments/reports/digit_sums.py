@@ -133,7 +133,8 @@ def set_sizes(records: Sequence[Record]) -> Iterator[Table | Figure]:
         ]
         headers = ["Set size", "Net", "Test accuracy", "ms per step", "Parameters"]
         yield Table(title, headers, sorted(rows, key=lambda row: row[0]), notes)
-        yield Figure(title, figure, notes)
+        if len(variant.values("set_size")) > 1:
+            yield Figure(title, figure, notes)
 
 
 def steps_to_reach(record: Record, accuracy: float) -> int:
