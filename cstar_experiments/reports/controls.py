@@ -7,7 +7,7 @@ from cstar_experiments.reports.classification import PAIR, SPREAD, table2_width
 from cstar_experiments.reports.items import Cell, Estimate, Report, Table, gain, mean_of
 from cstar_experiments.reports.paper import DATASETS
 from cstar_experiments.reports.plots import NETS
-from cstar_experiments.reports.variants import variants
+from cstar_experiments.reports.variants import Variant, variants
 from cstar_experiments.training.records import Record
 
 PARTNERS = {
@@ -23,9 +23,7 @@ def controls(records: Sequence[Record]) -> Iterator[Table]:
     for variant in variants(records, ("dataset", "partition", "algebra"), table2_width):
         rows: list[list[Cell]] = []
         present = variant.values("partition")
-        for dataset in sorted(
-            variant.values("dataset"), key=variant.values("dataset", DATASETS).index
-        ):
+        for dataset in _datasets(variant):
             for partition in (name for name in PARTNERS if name in present):
                 place = {"dataset": dataset, "partition": partition}
                 alone, together = (variant.cell(place | {"algebra": net}) for net in PAIR)
@@ -46,7 +44,7 @@ def controls(records: Sequence[Record]) -> Iterator[Table]:
 def sensitivity(records: Sequence[Record]) -> Iterator[Table]:
     axes = ("bias", "power", "gain")
     for variant in variants(records, ("dataset", *axes)) if records else []:
-        datasets = sorted(variant.values("dataset"), key=variant.values("dataset", DATASETS).index)
+        datasets = _datasets(variant)
         rows: list[list[Cell]] = []
         for place in sorted({tuple(r.settings[key] for key in axes) for r in variant.records}):
             settings = dict(zip(axes, place, strict=True))
@@ -65,6 +63,11 @@ def sensitivity(records: Sequence[Record]) -> Iterator[Table]:
         title = variant.title("Sensitivity: average test accuracy in Table 2's setting")
         headers = ["Bias", "Power", "Gain", *(DATASETS.get(name, name) for name in datasets)]
         yield Table(title, headers, rows, notes)
+
+
+def _datasets(variant: Variant) -> list[str]:
+    """Those that have runs, in the paper's order."""
+    return sorted(variant.values("dataset"), key=variant.values("dataset", DATASETS).index)
 
 
 REPORTS = {
