@@ -3,6 +3,8 @@
 import random
 import re
 import signal
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -114,3 +116,29 @@ def test_a_full_disk_harms_no_record(cstar, checkpoint_seconds):
     assert "Traceback" not in output
     assert {path: path.read_bytes() for path in kept} == kept
     assert "1 finished" in cstar.report("status")
+
+
+FAILING_SAVES = """
+import gc, pathlib, resource, sys, jax, optax
+from cstar_experiments.errors import RunError
+from cstar_experiments.training import checkpoints, stepper
+
+weights = {str(n): jax.random.normal(jax.random.key(n), (300, 100)) for n in range(8)}
+one = jax.numpy.array(1)
+state = stepper.State(one, one, weights, optax.ScaleByAdamState(one, weights, weights))
+resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
+for _ in range(20):
+    try:
+        checkpoints.save(pathlib.Path(sys.argv[1]), checkpoints.Progress(state, [], 0.0))
+    except RunError:
+        print("refused")
+    gc.collect()
+"""
+
+
+def test_writes_that_fail_together_print_no_traceback(tmp_path):
+    """Whether a second write fails before Orbax gives up is a race, hence the many saves."""
+    command = [sys.executable, "-c", FAILING_SAVES, tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
+    assert done.stdout.split() == ["refused"] * 20
+    assert "Traceback" not in done.stderr

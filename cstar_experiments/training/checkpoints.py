@@ -1,6 +1,7 @@
 """Saving an unfinished run with Orbax, and picking it up again."""
 
 import logging
+import re
 import shutil
 import sys
 import zlib
@@ -111,6 +112,9 @@ def _orbax() -> Any:
     logging.getLogger("absl").addFilter(
         lambda entry: not ("orbax" in entry.pathname and entry.exc_info)
     )
+    # It raises the first failure alone, and asyncio logs each task that it leaves behind.
+    abandoned = re.compile("exception was never retrieved|destroyed but it is pending")
+    logging.getLogger("asyncio").addFilter(lambda entry: not abandoned.search(entry.getMessage()))
     return orbax.checkpoint
 
 
