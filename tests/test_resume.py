@@ -93,8 +93,11 @@ def test_a_request_to_stop_saves_first(cstar, number):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     process = cstar.start(*arguments)
     wait_for(lambda: any(p.stat().st_size for p in cstar.runs.glob("*/history.jsonl")), process)
-    assert "1 running" in cstar.report("status")
+    process.send_signal(signal.SIGSTOP)  # Or the run may end while the report is made.
+    status = cstar.report("status")
     process.send_signal(number)
+    process.send_signal(signal.SIGCONT)
+    assert "1 running" in status
     output = process.communicate(timeout=120)[0]
     assert process.returncode == 128 + number and "Traceback" not in output
     assert saved_step(cstar.runs) >= 200
