@@ -49,6 +49,31 @@ def test_nets_are_paired_by_seed_and_protocols_kept_apart(cstar):
     assert measured == pytest.approx([0.0205, 0.071, -0.1, 0.0505])
 
 
+def test_tuned_nets_are_compared_across_widths(cstar):
+    for seed in range(3):
+        for net, width, score in (
+            ("matrix", 32, 0.7),
+            ("diagonal", 32, 0.6),
+            ("diagonal", 128, 0.8),
+        ):
+            algebra = {"name": net, "field": "real"}
+            store(cstar.runs, score, seed=seed, protocol="fair", algebra=algebra, width=width)
+    cstar.report("claims")
+    rows = [row for row in sheet(cstar.runs / "reports/claims.csv") if row["Difference"]]
+    assert {row["Where"]: row["Verdict"] for row in rows} == {
+        "MNIST, width 32 against 32, d = 5": "holds",
+        "MNIST, width 32 against 128, d = 5": "reversed",
+    }
+    cstar.report("table1")
+    rows = sheet(cstar.runs / "reports/table1.csv")
+    assert [(r["Net"], r["Width"], r["Paper's average, at width 128"]) for r in rows] == [
+        ("Commutative", "32", "0.963"),
+        ("Commutative", "128", "0.963"),
+        ("Noncommutative", "32", "0.97"),
+    ]
+    assert [float(row["Average"]) for row in rows] == pytest.approx([0.6, 0.8, 0.7])
+
+
 def test_faster_means_fewer_steps_to_the_weaker_final_score(cstar):
     for net, curve in (("diagonal", [5, 10, 20, 15]), ("matrix", [12, 16, 25, 30])):
         folder = store(cstar.runs, 0, experiment="image2d", algebra={"name": net})

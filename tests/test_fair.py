@@ -66,7 +66,7 @@ def test_the_winner_of_the_trials_runs_on_fresh_seeds(cstar):
     cstar.train(*ARM, "seed=0,1,2")
     assert cstar.output().startswith(f"1 of {len(records) + 1} trials and cells to do")
     table = cstar.report("table1")
-    assert table.count("Table 1: average test accuracy (scale=smoke protocol=fair)") == 1
+    assert table.count("average and ensemble test accuracy (scale=smoke protocol=fair)") == 1
     assert table.count("(n=3)") == 2 and "(n=1)" not in table and "Fair protocol" in table
     config = winners[0].config
     assert re.search(rf"{config['init']} .* {config['lr']:g}\n", cstar.report("search"))

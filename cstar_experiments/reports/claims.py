@@ -4,10 +4,16 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from cstar_experiments.reports.classification import accuracies, table2_width, table3_variants
+from cstar_experiments.reports.classification import (
+    accuracies,
+    table1_variants,
+    table2_width,
+    table3_variants,
+)
 from cstar_experiments.reports.digit_sums import FIGURE_SETS, MODELS, table4_variants
 from cstar_experiments.reports.items import Cell, Estimate, Report, Table, paired
 from cstar_experiments.reports.paper import DATASETS
@@ -115,15 +121,20 @@ def _datasets(variant: Variant) -> Iterator[tuple[str, str]]:
 
 
 def _table1_gaps(records: Sequence[Record]) -> Iterator[tuple[Variant, str, dict[int, Any]]]:
-    """For each data set: by sub-models and then by seed, the noncommutative net's lead."""
-    for variant in variants(records, ("dataset", "submodels", "algebra")):
-        for dataset, name in _datasets(variant):
-            gaps = {
-                d: {a.config["seed"]: _lead("average", a, b) for a, b in pairs}
-                for d in variant.values("submodels")
-                if (pairs := _pairs(variant, {"dataset": dataset, "submodels": d}))
-            }
-            yield variant, name, gaps
+    """By data set and widths, then by sub-models and seed: the noncommutative net's lead."""
+    for variant in table1_variants(records):
+        widths = variant.values("width")
+        for (dataset, name), ours, theirs in product(_datasets(variant), widths, widths):
+            gaps = {}
+            for d in variant.values("submodels"):
+                cells = (
+                    variant.cell({"dataset": dataset, "submodels": d, "algebra": net, "width": n})
+                    for net, n in (("matrix", ours), ("diagonal", theirs))
+                )
+                if pairs := paired(*cells):
+                    gaps[d] = {a.config["seed"]: _lead("average", a, b) for a, b in pairs}
+            label = "" if "width" in variant.shared else f", width {ours} against {theirs}"
+            yield variant, name + label, gaps
 
 
 def _interaction(records: Sequence[Record]) -> Iterator[Evidence]:

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 from cstar_experiments.reports import paper
@@ -16,7 +17,7 @@ from cstar_experiments.reports.items import (
 )
 from cstar_experiments.reports.paper import DATASETS
 from cstar_experiments.reports.plots import NET_COLOURS, NETS, curve, panels
-from cstar_experiments.reports.variants import CALIBRATED, Variant, variants
+from cstar_experiments.reports.variants import CALIBRATED, Variant, typed, variants
 from cstar_experiments.training.records import Record
 
 PAIR = ("diagonal", "matrix")
@@ -32,8 +33,20 @@ PAPER_SPREAD = (
 FITTED = " The commutative MNIST and Fashion-MNIST cells of Table 1 were used in that fit."
 
 
+def table1_variants(records: Sequence[Record]) -> list[Variant]:
+    """Tuned nets of several widths share a variant, so that they can be compared."""
+    axes = ("dataset", "submodels", "algebra")
+    tuned = [record for record in records if _is_fair(record.settings)]
+    others = [record for record in records if not _is_fair(record.settings)]
+    found = variants(others, axes) + variants(tuned, (*axes, "width"))
+    return [variant for variant in found if variant.cells] or found[:1]
+
+
 def table1(records: Sequence[Record]) -> Iterator[Table]:
-    for variant in variants(records, ("dataset", "submodels", "algebra")):
+    for variant in table1_variants(records):
+        if _is_fair(variant.shared):
+            yield _tuned_table1(variant)
+            continue
         nets = variant.values("algebra", PAIR)
         present = {(r.settings["dataset"], r.settings["submodels"]) for r in variant.records}
         places = sorted(
@@ -58,6 +71,27 @@ def table1(records: Sequence[Record]) -> Iterator[Table]:
                 rows,
                 _notes(variant, FITTED, metric),
             )
+
+
+def _tuned_table1(variant: Variant) -> Table:
+    """One row for each cell that has run."""
+    orders = {"dataset": DATASETS, "submodels": (), "algebra": PAIR, "width": ()}
+    rows: list[list[Cell]] = []
+    for place in product(*(variant.values(*order) for order in orders.items())):
+        if cell := variant.cell(dict(zip(orders, place, strict=True))):
+            dataset, submodels, net, width = place
+            chosen = typed({key: cell[0].settings[key] for key in ("init", "lr")})
+            theirs = dict(zip(PAIR, paper.TABLE1.get((dataset, submodels), ())[::2], strict=False))
+            scores = [mean_of(cell, metric) for metric in METRICS]
+            row = [DATASETS.get(dataset, dataset), submodels, NETS[net], width, _parameters(cell)]
+            rows.append([*row, chosen, *scores, Estimate(*theirs[net]) if net in theirs else None])
+    headers = ["Data set", "Sub-models", "Net", "Width", "Parameters", "Trained with"]
+    return Table(
+        variant.title("Table 1: average and ensemble test accuracy"),
+        [*headers, "Average", "Ensemble", "Paper's average, at width 128"],
+        rows,
+        [SPREAD, *variant.notes()],
+    )
 
 
 def table2_width(settings: Mapping[str, Any]) -> dict[str, int]:
@@ -135,6 +169,10 @@ def demo(records: Sequence[Record]) -> Iterator[Table | Figure]:
 def accuracies(record: Record, dataset: str | None) -> list[float]:
     """Of the sub-models that trained on `dataset`, or of all."""
     return [s["accuracy"] for s in record.details["submodels"] if dataset in (None, s["dataset"])]
+
+
+def _is_fair(settings: Mapping[str, Any]) -> bool:
+    return settings.get("protocol") == "fair"
 
 
 def _headers(nets: Sequence[str], metric: str) -> list[str]:

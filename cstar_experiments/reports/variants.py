@@ -65,10 +65,11 @@ class Variant:
         shown = {k: v for k, v in self.shared.items() if v not in (None, ()) and k not in hidden}
         devices = sorted({record.provenance.get("device", "?") for record in records})
         minutes = sum(record.provenance.get("seconds", 0) for record in records) / 60
+        runs = f"{len(records)} runs" if len(records) > 1 else "One run"
         return [
             *caveats(records, calibrated),
             f"Settings: {typed(shown)}.",
-            f"{len(records)} runs on {' and '.join(devices)}, {minutes:,.1f} minutes in all.",
+            f"{runs} on {' and '.join(devices)}, {minutes:,.1f} minutes in all.",
         ]
 
 
