@@ -161,6 +161,9 @@ report: ## Rebuild the tables and plots in results/ from its records
 bench: ## Time the fast methods beside their baselines; ARGS picks rows
 	$(BIN)/python scripts/bench.py --out $(call quote,$(RUNS)/reports) $(ARGS)
 
+soak: ## Kill runs and sweeps 1,000 times, and compare their results with unbroken ones
+	$(BIN)/python scripts/soak.py $(ARGS)
+
 docs: ## Build the manual and the API reference into site/; a broken link fails it
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build $(ARGS)
 

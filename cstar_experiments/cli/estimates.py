@@ -3,11 +3,10 @@
 import re
 from collections.abc import Sequence
 
-import jax
-
 from cstar_experiments.algebras import AlgebraError
 from cstar_experiments.errors import InputError
 from cstar_experiments.training import devices
+from cstar_experiments.training.hardware import hardware, product_rate
 from cstar_experiments.training.run import Run
 from cstar_experiments.training.task import Task
 
@@ -36,8 +35,7 @@ def check(run: Run, here: bool = True) -> float:
 
 
 def _check_bfloat16(task: Task, here: bool) -> None:
-    capability = getattr(jax.local_devices()[0], "compute_capability", None) if here else None
-    if re.fullmatch(r"[1-7]\.\d", str(capability)):
+    if here and re.fullmatch(r"[1-7]\.\d", str(hardware().capability)):
         raise InputError("precision=bfloat16 needs a GPU from Ampere on. Pass precision=highest.")
     if re.search(r"(dot_general|convolution).*complex<", devices.loss_program(task)):
         raise InputError(
@@ -50,8 +48,7 @@ def summary(work: Sequence[float], finished: int, what: str = "cells") -> str:
     counts = f"{len(work)} of {len(work) + finished} {what} to do"
     if not work:
         return f"{counts}."
-    seconds = sum(work) / (EFFICIENCY * devices.product_rate()) + OVERHEAD_SECONDS * len(work)
+    seconds = sum(work) / (EFFICIENCY * product_rate()) + OVERHEAD_SECONDS * len(work)
     unit, size = ("hours", 3600) if seconds > 5400 else ("minutes", 60)
     unit, size = (unit, size) if seconds > 90 else ("seconds", 1)
-    device = jax.local_devices()[0].device_kind
-    return f"{counts}: roughly {seconds / size:,.0f} {unit} on this device ({device})."
+    return f"{counts}: roughly {seconds / size:,.0f} {unit} on this device ({hardware().kind})."

@@ -13,15 +13,17 @@ from hydra.core.plugins import Plugins
 from hydra.core.utils import JobReturn, JobStatus
 from hydra.types import HydraContext, TaskFunction
 from joblib.externals.loky.process_executor import TerminatedWorkerError
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from cstar_experiments.cli import workers
 from cstar_experiments.errors import RunError
 from cstar_experiments.records.record import RESULT, STATUS
+from cstar_experiments.training.hardware import accelerators, assume
 
 WATCH_SECONDS = 5
 #: Slurm's MaxArraySize is 1,001 unless a cluster sets another.
 ARRAY_JOBS = 1000
+IN_OTHER_PROCESSES = ("JoblibLauncher", "LocalLauncher", "SlurmLauncher")
 Overrides = Sequence[str]
 
 
@@ -34,12 +36,23 @@ class Launcher:
 
     @contextmanager
     def open(self) -> Iterator[None]:
-        """Surrounds all rounds: joblib keeps its workers, so they must keep their GPUs."""
+        """Surrounds the planning and all rounds: joblib keeps its workers, and they their GPUs."""
         with ExitStack() as stack:
             stack.callback(_remove_if_empty, Path(self._config.hydra.sweep.dir))
             if self.kind == "JoblibLauncher":
-                stack.enter_context(workers.pool(self._config, self._folders))
+                stack.enter_context(workers.pool(self._folders))
+            self._leave_gpus_to_jobs(stack)
             yield
+
+    def _leave_gpus_to_jobs(self, stack: ExitStack) -> None:
+        own = self._config.hydra.launcher
+        # With one worker, joblib trains in this process.
+        if self.kind in IN_OTHER_PROCESSES and own.get("n_jobs") != 1 and (gpus := accelerators()):
+            if self.kind == "JoblibLauncher" and gpus.platform == "gpu":
+                slots = workers.gpu_slots(gpus.devices, self._config.devices, own.n_jobs)
+                OmegaConf.update(own, "n_jobs", stack.enter_context(slots))
+            if own.get("n_jobs") != 1:
+                assume(gpus)
 
     def run(self, jobs: Sequence[Overrides], folders: Sequence[Path] = ()) -> list[JobReturn]:
         """What became of each job. `folders` are their runs', where those are known."""

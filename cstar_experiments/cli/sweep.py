@@ -25,16 +25,14 @@ def sweep(
 
     Under a protocol with a search, that takes rounds: the trials, then the winners.
     """
-    launcher, grid = (
-        Launcher(context, function, config),
-        Grid(context.config_loader, config, arguments),
-    )
-    plan = Plan(grid, arguments, here=launcher.kind != "SlurmLauncher")
-    print(plan.summary(), flush=True)
-    if config.dry_run:
-        return []
+    launcher = Launcher(context, function, config)
     outcomes: Outcomes = {}
     with launcher.open():
+        grid = Grid(context.config_loader, config, arguments)
+        plan = Plan(grid, arguments, here=launcher.kind != "SlurmLauncher")
+        print(plan.summary(), flush=True)
+        if config.dry_run:
+            return []
         while jobs := plan.next_round():
             outcomes |= _round(launcher, jobs)
     if failed := {f.name: job for f, job in outcomes.items() if job.status != JobStatus.COMPLETED}:

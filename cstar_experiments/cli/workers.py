@@ -1,5 +1,6 @@
 """joblib's worker processes: giving each a GPU, and letting them save when the sweep is stopped."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -8,13 +9,13 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from itertools import cycle
 from pathlib import Path
+from unittest.mock import patch
 
-import jax
 from filelock import BaseFileLock, FileLock, Timeout
-from omegaconf import DictConfig, OmegaConf
+from joblib import Parallel
 
 from cstar_experiments.records.record import is_running
 from cstar_experiments.training.signals import exit_on
@@ -23,10 +24,12 @@ from cstar_experiments.training.signals import exit_on
 SLOTS = "CSTAR_GPU_SLOTS"
 STOPS = (signal.SIGINT, signal.SIGTERM)
 SAVE_SECONDS = 120
+#: A worker holds it while it has a job.
+_BUSY = threading.Lock()
 
 
 @contextmanager
-def pool(config: DictConfig, folders: Sequence[Path]) -> Iterator[None]:
+def pool(folders: Sequence[Path]) -> Iterator[None]:
     """Surrounds the launch of the runs in `folders`, in the sweep's own process."""
 
     def stop(number: int, frame: object) -> None:
@@ -41,19 +44,21 @@ def pool(config: DictConfig, folders: Sequence[Path]) -> Iterator[None]:
             time.sleep(0.1)
         exit_on(number, frame)
 
-    with tempfile.TemporaryDirectory() as slots:
-        if jax.default_backend() == "gpu" and config.hydra.launcher.n_jobs != 1:
-            wanted = config.hydra.launcher.n_jobs
-            count = offer_gpus(Path(slots), jax.local_device_count(), config.devices, wanted)
-            OmegaConf.update(config, "hydra.launcher.n_jobs", count)
-            os.environ[SLOTS] = slots
-        handlers = {number: signal.signal(number, stop) for number in STOPS}
-        try:
+    handlers = {number: signal.signal(number, stop) for number in STOPS}
+    parallel = partial(Parallel, initializer=_start_worker, initargs=(os.getpid(),))
+    try:
+        with patch("hydra_plugins.hydra_joblib_launcher._core.Parallel", parallel):
             yield
-        finally:
-            os.environ.pop(SLOTS, None)
-            for number, handler in handlers.items():
-                signal.signal(number, handler)
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def gpu_slots(gpus: int, each: int, workers: int) -> Iterator[int]:
+    """Offers the GPUs to the workers that start within, and gives their number."""
+    with tempfile.TemporaryDirectory() as slots, patch.dict(os.environ, {SLOTS: slots}):
+        yield offer_gpus(Path(slots), gpus, each, workers)
 
 
 @contextmanager
@@ -62,33 +67,40 @@ def in_worker() -> Iterator[None]:
     if multiprocessing.parent_process() is None:
         yield
         return
-    if SLOTS in os.environ:
-        claim_gpus(Path(os.environ[SLOTS]))
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
     for number in STOPS:
         signal.signal(number, exit_on)
     try:
-        with _job_lock():
+        with _BUSY:
             yield
     finally:
-        # If an idle worker died, joblib would kill the others while they save.
-        for number in STOPS:
-            signal.signal(number, signal.SIG_IGN)
+        _ignore_stops()
 
 
-@cache
-def _job_lock() -> threading.Lock:
-    """A job holds it. If the sweep's process is killed, that job saves and the worker ends."""
-    lock, sweep = threading.Lock(), getattr(multiprocessing.parent_process(), "pid", None)
+def _start_worker(sweep: int) -> None:
+    """If the process `sweep` is killed, this worker saves its job, if it has one, and ends."""
 
     def watch() -> None:
         while os.getppid() == sweep:
             time.sleep(0.5)
-        os.kill(os.getpid(), signal.SIGTERM)
-        lock.acquire(timeout=SAVE_SECONDS)
+        if not _BUSY.acquire(blocking=False):
+            os.kill(os.getpid(), signal.SIGTERM)
+            _BUSY.acquire(timeout=SAVE_SECONDS)
         os._exit(128 + signal.SIGTERM)
 
+    _ignore_stops()
     threading.Thread(target=watch, daemon=True).start()
-    return lock
+    gc.disable()  # Until JAX is imported, as in `cstar-train`.
+    if SLOTS in os.environ:
+        claim_gpus(Path(os.environ[SLOTS]))
+
+
+def _ignore_stops() -> None:
+    """If an idle worker died, joblib would kill the others while they save."""
+    for number in STOPS:
+        signal.signal(number, signal.SIG_IGN)
 
 
 def offer_gpus(slots: Path, gpus: int, each: int, workers: int) -> int:

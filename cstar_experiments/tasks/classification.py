@@ -39,10 +39,11 @@ from cstar_experiments.tasks.net_task import with_state
 from cstar_experiments.tasks.predictors import Ensembles, Rows
 from cstar_experiments.tasks.submodel_items import items_per_class, own_rows
 from cstar_experiments.tasks.submodel_scores import Scoring
+from cstar_experiments.training.hardware import chunk_bytes, hardware
 from cstar_experiments.training.predictor import Predictor
 from cstar_experiments.training.task import Cost, Params, Results
 
-#: Scoring takes as many pictures at a time as keep its activations within this.
+#: On a CPU, scoring takes as many pictures at a time as keep its activations within this.
 CHUNK_BYTES = 2**27
 
 
@@ -258,7 +259,8 @@ class Classification(LabelledTask[ClassificationSettings]):
         return partial(predict, prepare(params, items)), self._chunk(items)
 
     def _chunk(self, items: int) -> int:
-        return int(np.clip(CHUNK_BYTES // max(self._item_bytes, 1), 1, min(items, 250)))
+        most = min(items, 250) if hardware().platform == "cpu" else items
+        return int(np.clip(chunk_bytes(CHUNK_BYTES) // max(self._item_bytes, 1), 1, most))
 
     @cached_property
     def _item_bytes(self) -> int:

@@ -33,14 +33,14 @@ from cstar_experiments.settings import (
 from cstar_experiments.tasks.coupled import check_coupling, coupled_net, coupling_of, idle_keys
 from cstar_experiments.tasks.net_task import DROPOUT, NetTask
 from cstar_experiments.training.devices import parameters, weight_shapes
+from cstar_experiments.training.hardware import chunk_bytes
 from cstar_experiments.training.task import Cost, Params
 
 MAX_RESOLUTION = 4096
 #: For one colour value: its truth, the drawn chunks and their copies, and its error in float64.
 BYTES_TO_SCORE = 32
-#: Bytes of activations in one chunk of a split batch. A CPU gains from chunks that stay in its
-#: cache; an accelerator needs larger ones to keep busy.
-CHUNK_BYTES = {"cpu": 12e6, "accelerator": 2e9}
+#: Of the activations in one chunk of a split batch, on a CPU.
+CHUNK_BYTES = 12e6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,7 +105,7 @@ class Representation(NetTask[S]):
 
     @cached_property
     def chunk(self) -> int:
-        budget = CHUNK_BYTES["cpu" if jax.default_backend() == "cpu" else "accelerator"]
+        budget = chunk_bytes(CHUNK_BYTES)
         # Every chunk reads all the weights, which pays only if its activations are as large.
         pairs = sum(i * o for i, o in pairwise(self.net.units))
         dense = self.settings.algebra.dim * pairs

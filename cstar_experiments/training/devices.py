@@ -1,17 +1,14 @@
-"""What the devices can hold and how fast they are, and spreading a net over several."""
+"""What the devices can hold and spreading a net over several."""
 
-import math
-import time
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
 
 from cstar_experiments.errors import InputError
 from cstar_experiments.memory import free_memory
+from cstar_experiments.training.hardware import hardware
 from cstar_experiments.training.task import Task, divided
 
 #: Copies of each weight in a step: itself, its gradient, Adam's two moments, and working space.
@@ -45,39 +42,31 @@ def work(task: Task, weights: Any) -> float:
     return task.steps * (task.cost().flops + UPDATE_FLOPS * parameters(weights))
 
 
-def check_fit(task: Task, weights: Any, devices: int) -> None:
-    state_shardings(weights, task.submodel_axes, devices)
-    device = jax.local_devices()[0]
-    on_host = device.platform == "cpu"
-    # Under some of XLA's allocators, a GPU does not tell.
-    free = free_memory() if on_host else (device.memory_stats() or {}).get("bytes_limit", math.inf)
-    count = parameters(weights)
+def memory_needed(task: Task, weights: Any, devices: int = 1) -> float:
+    """The bytes on each accelerator; or on the host, which all of a CPU's devices share."""
+    shares = 1 if hardware().platform == "cpu" else devices
     copies = COPIES + task.settings.keep_best
-    needed = 4 * copies * count / (1 if on_host else devices) + task.cost().memory
+    return 4 * copies * parameters(weights) / shares + task.cost().memory
+
+
+def check_fit(task: Task, weights: Any, devices: int) -> None:
+    found = hardware()
+    if devices > found.devices:
+        raise InputError(f"devices is {devices}, but JAX sees {found.devices}.")
+    _split_axes(weights, task.submodel_axes, devices)
+    free = free_memory() if found.platform == "cpu" else found.memory
+    count, needed = parameters(weights), memory_needed(task, weights, devices)
     if needed > free:
         raise InputError(
             f"This model has {count:,} parameters and needs about {needed / 1e9:,.1f} GB of memory "
-            f"to train; the {device.device_kind} has {free / 1e9:,.1f} GB. Lower width, submodels "
+            f"to train; the {found.kind} has {free / 1e9:,.1f} GB. Lower width, submodels "
             "or batch_size, use method=auto, or spread it over GPUs with devices=."
         )
 
 
 def device_names(count: int) -> str:
-    kind = jax.local_devices()[0].device_kind
+    kind = hardware().kind
     return kind if count == 1 else f"{count} × {kind}"
-
-
-@cache
-def product_rate() -> float:
-    """Operations per second in one large matrix product, at the usual `precision`."""
-    size = 1024 if jax.default_backend() == "cpu" else 8192
-    matrix = jnp.ones((size, size))
-    seconds = []
-    for _ in range(4):
-        start = time.perf_counter()
-        jnp.matmul(matrix, matrix, precision="highest").block_until_ready()
-        seconds.append(time.perf_counter() - start)
-    return 2 * size**3 / min(seconds)
 
 
 def replicated(devices: int) -> Sharding:
@@ -88,21 +77,27 @@ def replicated(devices: int) -> Sharding:
 
 def state_shardings(shapes: Any, axes: Sequence[int], devices: int) -> Any:
     """Splits each array along the first of `axes` that divides among the devices."""
-    whole = replicated(devices)
+    places = [
+        replicated(devices)
+        if axis is None
+        else NamedSharding(_mesh(devices), PartitionSpec(*[None] * axis, "submodels"))
+        for axis in _split_axes(shapes, axes, devices)
+    ]
+    return jax.tree.unflatten(jax.tree.structure(shapes), places)
 
-    def place(leaf: Any) -> Sharding:
-        for axis in axes if devices > 1 else ():
-            if axis < leaf.ndim and leaf.shape[axis] % devices == 0:
-                return NamedSharding(_mesh(devices), PartitionSpec(*[None] * axis, "submodels"))
-        return whole
 
-    shardings = jax.tree.map(place, shapes)
-    if devices > 1 and all(sharding is whole for sharding in jax.tree.leaves(shardings)):
+def _split_axes(shapes: Any, axes: Sequence[int], devices: int) -> list[int | None]:
+    def first(leaf: Any) -> int | None:
+        even = (axis for axis in axes if axis < leaf.ndim and leaf.shape[axis] % devices == 0)
+        return next(even, None) if devices > 1 else None
+
+    found = list(map(first, jax.tree.leaves(shapes)))
+    if devices > 1 and set(found) <= {None}:
         raise InputError(
             f"This net cannot be split over devices={devices}. That takes sub-models, and a "
             "number of blocks or a block size that is a multiple of devices."
         )
-    return shardings
+    return found
 
 
 def _mesh(devices: int) -> Mesh:
