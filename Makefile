@@ -146,7 +146,7 @@ operators: ## Nets over operators on L², trained on one grid and scored on a fi
 universality: ## Error against width for the shallow net over matrices
 	$(call reproduce,universality)
 
-dashboard: ## Save a W&B workspace with the plots, and the tables made from RUNS
+dashboard: ## Save a W&B report with plots and tables of RUNS
 	$(BIN)/python scripts/dashboard.py --runs $(call quote,$(RUNS)) $(ARGS)
 
 sync: ## Upload the finished runs' offline logs to W&B
@@ -161,6 +161,18 @@ report: ## Rebuild the tables and plots in results/ from its records
 bench: ## Time the fast methods beside their baselines; ARGS picks rows
 	$(BIN)/python scripts/bench.py --out $(call quote,$(RUNS)/reports) $(ARGS)
 
+check-gpu: ## Compile every experiment for H100s, with no card, and check the memory estimates
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $(VENV)/gpu-compiler --no-deps \
+		-c constraints.txt jax-cuda12-plugin jax-cuda12-pjrt nvidia-cuda-nvcc-cu12 \
+		nvidia-cuda-runtime-cu12 nvidia-nvjitlink-cu12
+	PYTHONPATH=$(call quote,$(abspath $(VENV))/gpu-compiler) $(BIN)/python scripts/check_gpu.py $(ARGS)
+
+check-memory: ## Set the peak memory of large runs beside their estimates
+	$(BIN)/python scripts/check_memory.py
+
+fuzz: ## Feed damaged files to our parsers, which must read or clearly refuse each
+	$(BIN)/python scripts/fuzz.py $(ARGS)
+
 soak: ## Kill runs and sweeps 1,000 times, and compare their results with unbroken ones
 	$(BIN)/python scripts/soak.py $(ARGS)
 
@@ -171,7 +183,7 @@ test: ## Run the tests, but for the slowest
 	$(BIN)/pytest -q -n 2 --dist worksteal -m 'not slow' $(ARGS)
 
 test-slow: ## Run those: real processes, kills, launchers and W&B
-	$(BIN)/pytest -q -n 2 --dist worksteal -m slow $(ARGS)
+	$(BIN)/pytest -q -n 2 --dist worksteal -m 'slow and not slurm' $(ARGS)
 
 lint: ## Run ruff and mypy
 	$(BIN)/ruff check .

@@ -1,104 +1,108 @@
-"""Saves a W&B workspace for the runs: accuracies, PSNR, pictures, and the tables."""
+"""Saves a W&B report of the finished runs: plots of the runs that can be compared, and tables."""
 
 import argparse
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import wandb
-import wandb_workspaces.reports.v2 as panels
-import wandb_workspaces.workspaces as workspaces
+import wandb_workspaces.reports.v2 as reports
+from wandb_workspaces import expr
 
-from cstar_experiments.errors import RunError, without_traceback
+from cstar_experiments.errors import InputError, RunError, without_traceback
+from cstar_experiments.records.data_labels import data_labels
 from cstar_experiments.records.record import Record, finished_runs
 from cstar_experiments.reports.catalogue import all_reports, built
-from cstar_experiments.reports.formats import as_markdown
+from cstar_experiments.reports.formats import as_markdown, markdown_text
 from cstar_experiments.reports.items import Table
+from cstar_experiments.reports.variants import typed
 
-#: A cell's seeds share a job type.
-CELL = panels.Metric("JobType")
 TABLES = ("table1", "table2", "table3", "table4", "table5")
+#: Runs share a panel if they agree in their data and in these, which set the problem.
+PROBLEM = (
+    *("experiment", "scale", "protocol", "submodels", "partition", "shift", "set_size"),
+    *("train_size", "val_size", "test_size", "resolution", "dataset.resolution"),
+)
+#: A cell's seeds share a job type.
+BY_CELL: dict[str, Any] = {
+    "groupby": reports.Metric("JobType"),
+    "groupby_aggfunc": "mean",
+    "groupby_rangefunc": "stddev",
+}
+PANELS_IN_ROW = 3
 
 
-def workspace(entity: str, project: str, records: Sequence[Record]) -> workspaces.Workspace:
-    sections: dict[str, list[Any]] = {
-        "Accuracy": [
-            panels.ScatterPlot(
-                title="Average accuracy by number of sub-models",
-                x=panels.Config("submodels"),
-                y=panels.SummaryMetric("final/average"),
-                log_x=True,
-            ),
-            *(
-                panels.BarPlot(
-                    title=f"{metric.capitalize()} accuracy by algebra",
-                    metrics=[f"final/{metric}"],
-                    groupby=panels.Config("algebra"),
-                    groupby_aggfunc="mean",
-                    groupby_rangefunc="stddev",
-                )
-                for metric in ("average", "ensemble")
-            ),
-        ],
-        "Curves": [
-            _curve("Training loss", "loss", log_y=True),
-            _curve("Average accuracy of the sub-models", "average"),
-            _curve("Accuracy of their ensemble", "ensemble"),
-            _curve("Accuracy of single models", "accuracy"),
-            _curve("PSNR, dB", "psnr"),
-        ],
-        "Pictures": [
-            panels.MediaBrowser(title="During training", media_keys=["snapshot"]),
-            panels.MediaBrowser(
-                title="Ground truth and result", media_keys=["final/truth", "final/prediction"]
-            ),
-        ],
-        "Beside the paper": [
-            panels.MarkdownPanel(markdown=as_markdown(item))
-            for name in TABLES
-            for item in built(all_reports()[name], records)
-            if isinstance(item, Table)
-        ],
-    }
-    return workspaces.Workspace(
-        entity,
-        project,
-        "C*-algebra nets",
-        [workspaces.Section(name, content, is_open=True) for name, content in sections.items()],
-        runset_settings=workspaces.RunsetSettings(
-            groupby=[workspaces.Metric("Group"), workspaces.Config("algebra")]
+def report(entity: str, project: str, records: Sequence[Record]) -> reports.Report:
+    blocks: list[Any] = [
+        reports.MarkdownBlock(as_markdown(item))
+        for name in TABLES
+        for item in built(all_reports()[name], records)
+        if isinstance(item, Table)
+    ]
+    for title, runs in comparisons(records).items():
+        named = expr.Metric("Name").isin([run.folder.name for run in runs])
+        chosen = reports.Runset(entity, project, filters=[named], groupby=["JobType"])
+        heading = reports.MarkdownBlock(f"## {markdown_text(title)}")
+        blocks += [heading, reports.PanelGrid([chosen], panels=_panels(runs))]
+    return reports.Report(project, entity, "C*-algebra nets", blocks=blocks, width="fluid")
+
+
+def comparisons(records: Sequence[Record]) -> dict[str, list[Record]]:
+    """The runs of each problem, under its settings. A search's trials are in none."""
+    labels, found = data_labels(records), defaultdict(list)
+    for record in (record for record in records if not record.trial):
+        problem = {key: record.settings[key] for key in PROBLEM if record.settings.get(key)}
+        found[f"{labels[record.folder]}: {typed(problem)}"].append(record)
+    return dict(sorted(found.items()))
+
+
+def _panels(runs: Sequence[Record]) -> list[Any]:
+    points = {name: value for run in runs for name, value in run.history()[-1].items()}
+    pictures = [name for name, value in points.items() if isinstance(value, str)]
+    final = dict.fromkeys(name for run in runs for name in run.metrics if name != "loss")
+    # W&B shows ten runs unless it is told otherwise.
+    shown = BY_CELL | {"max_runs_to_show": len(runs)}
+    panels: list[Any] = [
+        *(
+            reports.BarPlot(
+                title=name, metrics=[f"final/{name}"], max_bars_to_show=len(runs), **shown
+            )
+            for name in final
         ),
-    )
+        *(
+            reports.LinePlot(title=f"{name} in training", y=[name], log_y=name == "loss", **shown)
+            for name in points
+            if name not in ("step", *pictures)
+        ),
+    ]
+    if any((run.folder / "pictures/prediction.png").exists() for run in runs):
+        pictures += ["final/truth", "final/prediction"]
+    panels += [reports.MediaBrowser(title=name, media_keys=[name]) for name in pictures]
+    for number, panel in enumerate(panels):
+        row, column = divmod(number, PANELS_IN_ROW)
+        panel.layout = reports.Layout(column * panel.layout.w, row * panel.layout.h)
+    return panels
 
 
 @without_traceback(OSError, wandb.Error)
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=Path, default=Path("runs"), help="for the tables")
+    parser.add_argument("--runs", type=Path, default=Path("runs"))
     parser.add_argument("--entity", help="default: that of your W&B login")
     parser.add_argument("--project", default="cstar-experiments")
-    parser.add_argument("--dry-run", action="store_true", help="list the panels; needs no account")
+    parser.add_argument("--dry-run", action="store_true", help="list the plots; needs no account")
     arguments = parser.parse_args(argv)
-    records = finished_runs(arguments.runs)
+    if not (records := finished_runs(arguments.runs)):
+        raise InputError(f"{arguments.runs} has no finished runs to plot.")
     if arguments.dry_run:
-        for section in workspace("", arguments.project, records).sections:
-            print(f"{section.name}: {len(section.panels)} panels")
+        for title, runs in comparisons(records).items():
+            print(f"{title}: {len(_panels(runs))} panels of {len(runs)} runs")
         return
     entity = arguments.entity or wandb.Api(timeout=15).default_entity
     if not entity:
         raise RunError("Your W&B account has no default entity; pass --entity.")
-    workspace(entity, arguments.project, records).save()
-
-
-def _curve(title: str, metric: str, log_y: bool = False) -> panels.LinePlot:
-    return panels.LinePlot(
-        title=title,
-        y=[metric],
-        log_y=log_y,
-        groupby=CELL,
-        groupby_aggfunc="mean",
-        groupby_rangefunc="stddev",
-    )
+    report(entity, arguments.project, records).save()
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@ import csv
 import io
 import itertools
 import json
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -75,7 +77,7 @@ def test_a_users_task_with_other_details_breaks_no_report(cstar):
     path = store(cstar.runs, 0.2, task={"name": "mine.Task"}) / "result.json"
     path.write_text(json.dumps(json.loads(path.read_bytes()) | {"details": {}}))
     command.main(["table1"])
-    assert "left out the runs of your own tasks, which lack 'submodels'" in cstar.errors()
+    assert "run1, whose record this report cannot read (KeyError('submodels'))" in cstar.errors()
     assert "0.900 (n=1)" in cstar.report("table1")
 
 
@@ -162,6 +164,39 @@ def test_users_text_stays_text():
     assert latex.count(r"50\% \& \textbackslash{}input\{x\}, \$y\$") == 3 and r"\input" not in latex
     (row,) = csv.DictReader(io.StringIO(formats.as_csv([table])))
     assert (row["Name"], row["Score"]) == (f"'{text}", "-0.5")
+
+
+@pytest.mark.parametrize(
+    ("entry", "words"),
+    [
+        ({"average": "0.2"}, "metrics.average"),
+        ({"average": 0.2, "provenance": {"seconds": []}}, "provenance.seconds"),
+        ({"average": 0.2, "width": {"x": 1}}, "cannot read"),
+    ],
+)
+def test_a_record_with_a_wrong_entry_costs_that_run_alone(cstar, entry, words):
+    store(cstar.runs, 0.9)
+    store(cstar.runs, **entry, seed=1, experiment="table2")
+    store(cstar.runs, 0.7, seed=2, experiment="table2")
+    command.main(["all"])
+    warned = cstar.errors()
+    assert "run1" in warned and words in warned and "run2" not in warned
+    assert "0.700 (n=1)" in (cstar.runs / "reports/table2.md").read_text("utf-8")
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
+def test_any_text_compiles(tmp_path):
+    letters = [*map(chr, range(0x500)), *"–—‘’“”…−√≤≥≈≠∞→猫🐈\udc80"]
+    rows = [["".join(letters[at : at + 8])] for at in range(0, len(letters), 8)]
+    tables = [Table("ε [猫]", ["é"], rows[at : at + 30], ["ß"]) for at in range(0, len(rows), 30)]
+    texts = [*map(formats.as_latex, tables), *map(Path.read_text, RESULTS.glob("table*.tex"))]
+    body = "\\clearpage\n".join(texts)
+    (tmp_path / "all.tex").write_text(
+        f"\\documentclass{{article}}\\begin{{document}}\n{body}\\end{{document}}", "ascii"
+    )
+    done = subprocess.run(["pdflatex", "-halt-on-error", "all"], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stdout[-2000:]
+    assert b"Missing character" not in (tmp_path / "all.log").read_bytes()
 
 
 def test_the_published_tables_are_what_the_records_give(tmp_path):

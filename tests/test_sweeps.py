@@ -6,6 +6,7 @@ import subprocess
 import pytest
 from commands import composed_run
 
+from cstar_experiments.cli import launching
 from cstar_experiments.cli.plan import Plan
 from cstar_experiments.cli.workers import offer_gpus
 
@@ -106,6 +107,22 @@ def test_optuna_optimises_the_validation_score(cstar):
     assert len({record.config["lr"] for record in records}) == 3 and "has 1 of 3 trials" in output
     best = max(record.metrics["val_average"] for record in records)
     assert float(re.findall(r"Best value: (\S+)", output)[-1]) == best
+
+
+@pytest.mark.slow
+def test_a_stopped_study_takes_up_its_unfinished_trial(cstar, monkeypatch):
+    search = "hydra/sweeper=optuna", "hydra.sweeper.storage=sqlite:///o.db", "val_size=100"
+    keys, asked = (*ONE, *search, "hydra.sweeper.n_trials=1", "lr=interval(1e-4,1e-1)"), []
+
+    def stop(launcher, jobs):
+        asked.extend(jobs[0])
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(launching.Launcher, "run", stop)
+        cstar.fails(cstar.train, *keys)
+    (record,) = cstar.train(*keys)
+    assert f"lr={record.config['lr']}" in asked
 
 
 @pytest.mark.slow

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 from commands import composed_run
-from test_resume import started
+from test_reports import store
+from test_resume import started, wait_for
 from test_stored_formats import FIXTURE, RUN
 from wandb_server import Server
 
@@ -95,25 +96,54 @@ def test_an_unreachable_server_costs_no_result(cstar):
 
 
 @pytest.mark.slow
+def test_a_server_that_goes_away_costs_no_result(cstar, server):
+    keys = *RUN[:3], "steps=30", "curve_points=30"
+    env = os.environ | server.environment | {"WANDB_RUN_ID": "mine"}
+    with started(cstar, *keys, env=env, wandb="online") as process:
+        server.shutdown()
+        server.server_close()
+        wait_for(lambda: cstar.records(), process)
+        process.terminate()  # W&B would go on trying for a minute.
+    (record,) = cstar.records()
+    assert len(record.history()) == 30 and [*server.runs] == ["mine"]
+
+
+def grids(records):
+    """As W&B is sent them: the names of each grid's runs, and its panels."""
+    spec = dashboard.report("team", "project", records)._to_model().spec
+    for block in json.loads(spec.model_dump_json(by_alias=True, exclude_none=True))["blocks"]:
+        if block["type"] == "panel-grid":
+            (runs,) = block["metadata"]["runSets"]
+            (named,) = runs["filters"]["filters"]
+            assert (named["key"], named["op"]) == ({"section": "run", "name": "displayName"}, "IN")
+            panels = block["metadata"]["panelBankSectionConfig"]["panels"]
+            yield sorted(named["value"]), [panel["config"] for panel in panels]
+
+
+def test_a_panel_compares_like_with_like(cstar):
+    for seed in range(11):
+        store(cstar.runs, 0.9, seed=seed, lr=seed / 10)
+    for other in ({"submodels": 10}, {"data": "other"}, {"scale": "smoke"}, {"trial": True}):
+        store(cstar.runs, 0.9, **other)
+    for folder in cstar.runs.iterdir():
+        (folder / "history.jsonl").write_text('{"step": 1, "loss": 2}')
+    *others, (names, panels) = sorted(grids(cstar.records()), key=lambda grid: len(grid[0]))
+    assert names == sorted(f"run{number}" for number in range(11))
+    assert sorted(names for names, _ in others) == [["run11"], ["run12"], ["run13"]]
+    assert {(panel["limit"], panel["groupBy"]) for panel in panels} == {(11, "jobType")}
+
+
+@pytest.mark.slow
 def test_the_dashboard_names_only_what_is_logged(cstar):
-    for experiment in ("table1", "table4 dataset=digits", "image2d dataset=photos"):
+    for experiment in ("table1", "image2d dataset=photos"):
         records = cstar.train(*f"experiment={experiment} scale=smoke".split(), wandb="offline")
-    summaries = [read(record, "summary") for record in records]
-    metrics = {name for summary in summaries for name in summary["summary"]}
-    keys = {name for summary in summaries for name in summary["config"]}
-    space = dashboard.workspace("team", "project", records)
-    panels = [panel for section in space.sections for panel in section.panels]
-    named = [*space.runset_settings.groupby]
-    for panel in panels:
-        for field in ("x", "y", "metrics", "media_keys", "groupby"):
-            value = getattr(panel, field, [])
-            named += value if isinstance(value, list) else [value]
-    wanted = {"Config": set(), "other": set()}
-    for item in named:
-        kind = type(item).__name__
-        wanted.get(kind, wanted["other"]).add(getattr(item, "name", item))
-    assert {"algebra", "submodels"} <= wanted["Config"] <= keys
-    assert {"psnr", "snapshot"} <= wanted["other"] - {"Step", "Group", "JobType"} <= metrics
+    logged = {record.folder.name: read(record, "summary")["summary"] for record in records}
+    plotted = set()
+    for (name,), panels in grids(records):
+        named = {key for panel in panels for key in panel.get("metrics") or panel["mediaKeys"]}
+        assert named <= logged[name].keys()
+        plotted |= named
+    assert {"final/average", "psnr", "snapshot", "final/prediction"} <= plotted
     score = next(r.metrics["average"] for r in records if "average" in r.metrics)
-    assert any(f"{score:.3f} (n=1)" in getattr(panel, "markdown", "") for panel in panels)
-    assert "final/average" in space._to_model().model_dump_json()
+    blocks = dashboard.report("team", "project", records).blocks
+    assert any(f"{score:.3f} (n=1)" in getattr(block, "text", "") for block in blocks)

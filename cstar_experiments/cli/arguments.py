@@ -5,7 +5,9 @@ import re
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib.metadata import version
 from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 from unittest.mock import patch
 
@@ -39,6 +41,10 @@ def set_environment() -> None:
     }
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
+    # Without autotuning, this JAX finds no Triton tiles for the noncommutative net's products.
+    flags = os.environ.get("XLA_FLAGS", "")
+    if find_spec("jax_plugins") and version("jax") < "0.12" and "triton_gemm" not in flags:
+        os.environ["XLA_FLAGS"] = f"{flags} --xla_gpu_enable_triton_gemm=false".strip()
 
 
 def parsed(argv: Sequence[str]) -> Namespace:

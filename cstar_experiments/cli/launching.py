@@ -1,8 +1,9 @@
 """Hydra's launchers, made to outlive a job or a worker that dies."""
 
-import json
+import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -17,10 +18,11 @@ from omegaconf import DictConfig, OmegaConf
 
 from cstar_experiments.cli import workers
 from cstar_experiments.errors import RunError
-from cstar_experiments.records.record import RESULT, STATUS
+from cstar_experiments.records.record import RESULT, STATUS, read_status
 from cstar_experiments.training.hardware import accelerators, assume
 
-WATCH_SECONDS = 5
+#: How often the runs' folders are looked at, and Slurm's queue.
+WATCH_SECONDS, QUEUE_SECONDS = 5, 20
 #: Slurm's MaxArraySize is 1,001 unless a cluster sets another.
 ARRAY_JOBS = 1000
 IN_OTHER_PROCESSES = ("JoblibLauncher", "LocalLauncher", "SlurmLauncher")
@@ -109,10 +111,19 @@ class Launcher:
 @contextmanager
 def _outliving_jobs() -> Iterator[None]:
     """Hydra asks submitit for each job's result in turn, and would stop at one that has none."""
-    from submitit import Job
+    from submitit import Job, SlurmJob
     from submitit.core.utils import UncompletedJobError
 
-    results = Job.results
+    results, done, asked = Job.results, SlurmJob.done, time.monotonic()
+
+    def ended(job: Any, force_check: bool = False) -> bool:
+        """submitit asks sacct alone, so where Slurm keeps no accounts it would wait for ever."""
+        nonlocal asked
+        if (over := done(job, force_check)) or time.monotonic() < asked + QUEUE_SECONDS:
+            return over
+        asked = time.monotonic()
+        queue = subprocess.run(["squeue", "-h", "-j", job.job_id], capture_output=True, text=True)
+        return "Invalid job id" in queue.stderr if queue.returncode else not queue.stdout.strip()
 
     def tolerant(job: Any) -> list[Any]:
         try:
@@ -120,7 +131,7 @@ def _outliving_jobs() -> Iterator[None]:
         except UncompletedJobError:
             return [_died(f"job {job.job_id}", f"it left no result; see {job.paths.stderr}")]
 
-    with patch.object(Job, "results", tolerant):
+    with patch.object(Job, "results", tolerant), patch.object(SlurmJob, "done", ended):
         yield
 
 
@@ -165,9 +176,8 @@ def _watching(folders: Sequence[Path]) -> Iterator[None]:
 
 def _failure(folder: Path) -> tuple[int, str] | None:
     try:
-        path = folder / STATUS
-        return path.stat().st_mtime_ns, json.loads(path.read_bytes())["error"]
-    except (OSError, ValueError, KeyError):
+        return (folder / STATUS).stat().st_mtime_ns, read_status(folder)["error"]
+    except (OSError, KeyError):
         return None
 
 

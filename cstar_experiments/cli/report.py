@@ -2,11 +2,12 @@
 
 import argparse
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from cstar_experiments.errors import InputError, unknown, without_traceback
 from cstar_experiments.records.record import Record, finished_runs
-from cstar_experiments.reports.catalogue import all_reports, bounded, built
+from cstar_experiments.reports.catalogue import all_reports, built, of_readable
 from cstar_experiments.reports.compare import compare
 from cstar_experiments.reports.formats import as_text
 from cstar_experiments.reports.items import Figure, Report, Table
@@ -41,10 +42,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     if name == "all":
         _write_all(offered, records, out)
         return
-    ranking = name == "compare"
-    items = (
-        bounded(compare(records, arguments.metric)) if ranking else built(offered[name], records)
-    )
+    ranking = partial(compare, metric=arguments.metric)
+    items = of_readable(ranking, records) if name == "compare" else built(offered[name], records)
     if not items:
         hint = (
             f" `make {name}` trains them."
@@ -67,7 +66,7 @@ def _write_all(offered: dict[str, Report], records: Sequence[Record], out: Path)
         if r.config["experiment"] not in covered or "task" in r.config or not fits_its_report(r)
     ]
     if others := [record for record in own if not record.trial]:
-        made["compare"] = bounded(compare(others))
+        made["compare"] = of_readable(compare, others)
     texts = {name: write(name, items, out)[0] for name, items in made.items() if items}
     if not texts:
         raise InputError("There are no finished runs to report on.")

@@ -68,14 +68,14 @@ def entries_by_name(folder: Path) -> dict[str, Path]:
 def checked_pose(numbers: Any, where: str) -> np.ndarray:
     try:
         pose = np.array(numbers, float)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, OverflowError) as error:
         raise InputError(f"{where}: the pose is not 4 × 4 numbers ({error}).") from error
     if pose.shape not in [(4, 4), (16,)]:
         shape = " × ".join(map(str, pose.shape or (1,)))
         raise InputError(f"{where}: the pose has {shape} numbers, not 4 × 4.")
     pose = pose.reshape(4, 4)
-    if not np.isfinite(pose).all():
-        raise InputError(f"{where}: the pose has entries that are not finite.")
+    if not (abs(pose) < 1e15).all():
+        raise InputError(f"{where}: the pose has entries that are not finite, or past 1e15.")
     if not np.allclose(pose[3], [0, 0, 0, 1], atol=1e-3):
         raise InputError(f"{where}: the pose's last row is not 0 0 0 1. Is it transposed?")
     if not np.allclose(pose[:3, :3].T @ pose[:3, :3], np.eye(3), atol=0.02):

@@ -5,6 +5,7 @@ import math
 import re
 import zlib
 from dataclasses import replace
+from io import BufferedIOBase
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from cstar_experiments.data.labelled import LabelledImages, labelled_images
 from cstar_experiments.data.naming import listed, split_of
 from cstar_experiments.errors import InputError
+from cstar_experiments.memory import require
 
 #: In the order of `LabelledImages.digests`.
 FILES = (
@@ -24,6 +26,8 @@ FILES = (
 _NAME = re.compile(
     r"(.*?)[-_.]?(train|test|t10k)[-_.](images|labels)[-_.]idx\d[-_.](?:ubyte|int)(?:\.gz)?", re.I
 )
+#: Deflate shrinks nothing further.
+_MOST_PACKING = 1032
 _ROLES = [(split, kind) for split in ("train", "test") for kind in ("images", "labels")]
 
 
@@ -81,21 +85,32 @@ def _find(folder: Path, name: str) -> Path | None:
 
 def _read(path: Path, axes: int) -> np.ndarray:
     try:
-        content = path.read_bytes()
-        # Browsers unpack a download and leave its suffix, so the name does not tell.
-        content = gzip.decompress(content) if content[:2] == b"\x1f\x8b" else content
+        with path.open("rb") as file:
+            # Browsers unpack a download and leave its suffix, so the name does not tell.
+            packed = file.peek(2)[:2] == b"\x1f\x8b"
+            most = path.stat().st_size * (_MOST_PACKING if packed else 1)
+            return _array(gzip.open(file) if packed else file, path, axes, most)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path} is truncated or unreadable ({error}).") from error
+
+
+def _array(file: BufferedIOBase, path: Path, axes: int, most: int) -> np.ndarray:
+    """Reads no more than the header promises, and only if that is within `most` bytes."""
+    kind = file.read(4)
     # QMNIST has a row of 32-bit numbers for each picture, of which the first is its class.
-    wide = axes == 1 and content[:4] == bytes([0, 0, 12, 2])
-    start, dtype = (12, np.dtype(">i4")) if wide else (4 + 4 * axes, np.dtype(np.uint8))
-    if not (wide or content[:4] == bytes([0, 0, 8, axes])) or len(content) < start:
+    wide = axes == 1 and kind == bytes([0, 0, 12, 2])
+    rank, dtype = (2, np.dtype(">i4")) if wide else (axes, np.dtype(np.uint8))
+    if not (wide or kind == bytes([0, 0, 8, axes])) or len(sides := file.read(4 * rank)) < 4 * rank:
         raise InputError(f"{path} is not an IDX file of {'labels' if axes == 1 else 'images'}.")
-    shape = np.frombuffer(content, ">u4", content[3], 4).tolist()
-    if len(content) - start != (size := math.prod(shape) * dtype.itemsize):
+    shape = np.frombuffer(sides, ">u4").tolist()
+    size = math.prod(shape) * dtype.itemsize
+    promise = f"{path} is truncated or damaged: its header promises {size:,} bytes"
+    if not 0 < size <= most:
+        raise InputError(f"{promise}, in a file of {path.stat().st_size:,}.")
+    require(size, f"The contents of {path}", "Take a part of the set")
+    if len(content := file.read(size + 1)) != size:
         raise InputError(
-            f"{path} is truncated or damaged: its header promises {size:,} bytes, "
-            f"and {len(content) - start:,} follow."
+            f"{promise}, and {'more' if len(content) > size else f'{len(content):,}'} follow."
         )
-    array = np.frombuffer(content, dtype, offset=start).reshape(shape)
+    array = np.frombuffer(content, dtype).reshape(shape)
     return array[:, :1] if wide else array

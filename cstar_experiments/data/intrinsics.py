@@ -13,6 +13,8 @@ _FISHEYE = ("SIMPLE_RADIAL_FISHEYE", "RADIAL_FISHEYE", "OPENCV_FISHEYE")
 _COEFFICIENTS = ("k1", "k2", "k3", "k4", "p1", "p2")
 #: For each axis, in instant-ngp's order of preference.
 _FOCAL_KEYS = {axis: (f"{axis}_fov", f"fl_{axis}", f"camera_angle_{axis}") for axis in "xy"}
+#: No camera's numbers come near these, and past them the rays overflow.
+_SMALLEST, _LARGEST = 1e-9, 1e9
 #: Keys that change the rays, unless they are zero or false.
 _UNSUPPORTED = {
     "rolling_shutter": "a rolling shutter",
@@ -127,13 +129,13 @@ def _is_fisheye(keys: dict[str, Any], where: str) -> bool:
 
 
 def _number(key: str, value: Any, where: str) -> float:
-    low, high, expected = -math.inf, math.inf, "a number"
+    low, high, expected = -_LARGEST, _LARGEST, "a number"
     if key.startswith("camera_angle"):
-        low, high, expected = 0, math.pi, "a number of radians below π"
+        low, high, expected = _SMALLEST, math.pi, "a number of radians below π"
     elif key.endswith("_fov"):
-        low, high, expected = 0, 180, "a number of degrees below 180"
+        low, high, expected = _SMALLEST, 180, "a number of degrees below 180"
     elif key in ("fl_x", "fl_y", "w", "h"):
-        low, expected = 0, "a positive number of pixels"
+        low, expected = _SMALLEST, "a positive number of pixels"
     try:
         # Some converters quote their numbers, and nerfstudio reads those.
         number = math.nan if isinstance(value, bool) else float(value)

@@ -30,7 +30,13 @@ def read_runs(runs_dir: str | Path = "runs") -> "pandas.DataFrame":
         | {"seconds": record.provenance.get("seconds")}
         for record, own in zip(records, settings, strict=True)
     ]
+    rows = [{key: printable(value) for key, value in row.items()} for row in rows]
     return pandas.DataFrame(rows, columns=None if rows else ["folder", "data", "trial"])
+
+
+def printable(value: Any) -> Any:
+    """A file's name that is not UTF-8 comes with surrogates, which cannot be written."""
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
 
 
 def full_settings(records: Sequence[Record]) -> list[dict[str, Any]]:

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from cstar_experiments.errors import InputError
 from cstar_experiments.records.identity import flatten
+from cstar_experiments.records.layout import check_layout
 from cstar_experiments.records.metrics import Metric, undeclared
 
 FORMAT = 1
@@ -75,7 +76,7 @@ class Record:
                 return points
         except OSError as error:
             raise InputError(f"Cannot read the curve in {path}: {error}") from error
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, RecursionError) as error:
             raise Damaged(f"{path} is damaged ({error}).") from error
         raise Damaged(f"{path} is empty.")
 
@@ -85,13 +86,12 @@ def read_record(folder: Path) -> Record:
     try:
         stored = json.loads(path.read_bytes())
         version = stored["format"]
+        if type(version) is not int:
+            raise ValueError("its format is no number")
         if version == FORMAT:
-            parts = [dict(stored[key]) for key in ("config", "metrics", "provenance")]
-            config, metrics, provenance = parts
-            if missing := {"experiment", "seed"} - config.keys():
-                raise KeyError(*missing)
-            extras = stored.get("details", {}), stored.get("notes", [])
-            return Record(folder, config, metrics, provenance, *extras)
+            check_layout(stored)
+            parts = stored["config"], stored["metrics"], stored["provenance"]
+            return Record(folder, *parts, stored.get("details", {}), stored.get("notes", []))
     except FileNotFoundError as error:
         raise InputError(f"{folder} is not a finished run: it has no {RESULT}.") from error
     except OSError as error:
@@ -144,10 +144,8 @@ def finished_runs(runs_dir: Path) -> list[Record]:
 def is_taken(folder: Path, marks: Mapping[str, Any]) -> bool:
     """Whether a run with other `marks` has the folder; see `Run.marks`."""
     try:
-        if (folder / RESULT).exists():
-            stored = _marks(read_record(folder))
-        else:
-            stored = dict(json.loads((folder / STATUS).read_bytes())["marks"])
+        finished = (folder / RESULT).exists()
+        stored = _marks(read_record(folder)) if finished else dict(read_status(folder)["marks"])
     except (OSError, ValueError, KeyError, TypeError):
         return False
     return any(stored[key] != marks[key] for key in stored.keys() & marks.keys())
@@ -163,11 +161,16 @@ def _marks(record: Record) -> dict[str, Any]:
     return {"names": details["classes"]} if "classes" in details else {}
 
 
-def has_diverged(folder: Path) -> bool:
+def read_status(folder: Path) -> dict[str, Any]:
+    """Empty if it is missing or damaged."""
     try:
-        return json.loads((folder / STATUS).read_bytes())["diverged"]
-    except (OSError, ValueError, KeyError):
-        return False
+        return dict(json.loads((folder / STATUS).read_bytes()))
+    except (OSError, ValueError, TypeError, RecursionError):
+        return {}
+
+
+def has_diverged(folder: Path) -> bool:
+    return read_status(folder).get("diverged") is True
 
 
 def run_folders(runs_dir: Path) -> Iterator[Path]:

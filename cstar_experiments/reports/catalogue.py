@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from cstar_experiments import reports
 from cstar_experiments.errors import InputError
@@ -13,6 +13,7 @@ from cstar_experiments.reports.items import Figure, Report, Table
 from cstar_experiments.reports.variants import records_of
 
 MOST_FIGURES = 30
+UNREADABLE = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
 
 
 def all_reports(modules: Iterable[str] = ()) -> dict[str, Report]:
@@ -30,14 +31,40 @@ def all_reports(modules: Iterable[str] = ()) -> dict[str, Report]:
 
 def built(report: Report, records: Sequence[Record]) -> list[Table | Figure]:
     records = records_of(report.experiment, records) if report.experiment else records
-    stock = [record for record in records if "task" not in record.config]
-    if len(stock) == len(records) or report not in all_reports().values():
+    if report not in all_reports().values():
         return bounded(report.build(records))
-    try:  # A user's task may run under one of our experiments, and record other things.
-        return bounded(report.build([record for record in records if "algebra" in record.config]))
-    except LookupError as error:
-        print(f"Warning: left out the runs of your own tasks, which lack {error}.", file=sys.stderr)
-        return bounded(report.build(stock))
+    # A user's task may run under one of our experiments, and record other things.
+    usable = [r for r in records if "task" not in r.config or "algebra" in r.config]
+    return of_readable(report.build, usable)
+
+
+def of_readable(
+    build: Callable[[Sequence[Record]], Iterable[Table | Figure]], records: Sequence[Record]
+) -> list[Table | Figure]:
+    """What `build` makes of the records, less those that lack or garble what it reads."""
+
+    def fault(some: list[Record]) -> Exception | None:
+        try:
+            bounded(build(some))
+        except UNREADABLE as error:
+            return None if isinstance(error, InputError) else error
+        return None
+
+    def joined(kept: list[Record], more: list[Record]) -> list[Record]:
+        if not more or not (error := fault(kept + more)):
+            return kept + more
+        if half := len(more) // 2:
+            return joined(joined(kept, more[:half]), more[half:])
+        said = f"left out {more[0].folder}, whose record this report cannot read ({error!r})."
+        print(f"Warning: {said}", file=sys.stderr)
+        return kept
+
+    try:
+        return bounded(build(records))
+    except InputError:
+        raise
+    except UNREADABLE:
+        return bounded(build(joined([], sorted(records, key=lambda r: "task" in r.config))))
 
 
 def bounded(items: Iterable[Table | Figure]) -> list[Table | Figure]:

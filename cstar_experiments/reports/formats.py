@@ -6,12 +6,11 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tabulate import LATEX_ESCAPE_RULES, tabulate
+from tabulate import tabulate
 
+from cstar_experiments.records.frames import printable
 from cstar_experiments.reports.items import Estimate, Table
-
-# After \\ or a rule, LaTeX would read [ as an option and * as a star; | prints as a dash.
-LATEX = {**LATEX_ESCAPE_RULES, "[": "{[}", "*": "{*}", "|": r"\textbar{}", "±": r"$\pm$"}
+from cstar_experiments.reports.latex import latex_text
 
 
 def as_text(table: Table) -> str:
@@ -81,7 +80,7 @@ def _unique(headers: Sequence[str]) -> list[str]:
 def _csv_field(value: Any) -> Any:
     if isinstance(value, str) and re.match(r"\s*[=+\-@]", value):
         return f"'{value}"  # A spreadsheet would run it as a formula.
-    return f"{value:.8g}" if isinstance(value, float) else value
+    return f"{value:.8g}" if isinstance(value, float) else printable(value)
 
 
 def _tabulated(table: Table, style: str, escape: Callable[[str], str]) -> str:
@@ -90,8 +89,8 @@ def _tabulated(table: Table, style: str, escape: Callable[[str], str]) -> str:
 
 
 def _latex_text(text: str) -> str:
-    return "".join(LATEX.get(character, character) for character in _one_line(text))
+    return latex_text(_one_line(text))
 
 
 def _one_line(text: str) -> str:
-    return " ".join(text.split())
+    return " ".join(printable(str(text)).split())

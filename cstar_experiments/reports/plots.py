@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from cstar_experiments.records.frames import printable
 from cstar_experiments.records.record import Record
 from cstar_experiments.reports.pivot import LABELS
 
@@ -45,4 +46,4 @@ def curve(axes: Axes, seeds: Sequence[Record], metric: str, label: str, **style:
 
 def plain(text: str) -> str:
     """Keeps Matplotlib from reading a user's text as mathematics."""
-    return text.replace("$", r"\$")
+    return printable(text).replace("$", r"\$")

@@ -1,6 +1,5 @@
 """Which runs are finished, running, interrupted or failed."""
 
-import json
 from collections import Counter
 from pathlib import Path
 
@@ -29,9 +28,9 @@ def _state(folder: Path) -> tuple[str, str]:
         if (folder / records.RESULT).exists():
             records.whole_record(folder)
             return "finished", ""
-        stored = json.loads((folder / records.STATUS).read_bytes())
+        stored = records.read_status(folder)
         if "error" in stored:
-            return "failed", stored["error"]
+            return "failed", str(stored["error"])
         saved = [int(p.name) for p in (folder / records.CHECKPOINTS).glob("*") if p.name.isdigit()]
         return "interrupted", f"saved at step {max(saved, default=0)} of {stored['steps']}"
     except (InputError, OSError, ValueError, KeyError, TypeError) as error:

@@ -8,7 +8,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, SingleDev
 
 from cstar_experiments.errors import InputError
 from cstar_experiments.memory import free_memory
-from cstar_experiments.training.hardware import hardware
+from cstar_experiments.training.hardware import chunk_bytes, hardware
 from cstar_experiments.training.task import Task, divided
 
 #: Copies of each weight in a step: itself, its gradient, Adam's two moments, and working space.
@@ -55,7 +55,8 @@ def check_fit(task: Task, weights: Any, devices: int) -> None:
         raise InputError(f"devices is {devices}, but JAX sees {found.devices}.")
     _split_axes(weights, task.submodel_axes, devices)
     free = free_memory() if found.platform == "cpu" else found.memory
-    count, needed = parameters(weights), memory_needed(task, weights, devices)
+    # An accelerator scores in chunks that follow its size.
+    count, needed = parameters(weights), memory_needed(task, weights, devices) + chunk_bytes(0)
     if needed > free:
         raise InputError(
             f"This model has {count:,} parameters and needs about {needed / 1e9:,.1f} GB of memory "

@@ -1,6 +1,5 @@
 """One run, from its folder and lock to its record."""
 
-import json
 import math
 import secrets
 import shutil
@@ -114,7 +113,7 @@ class Run:
         rerun = (self.folder / records.RESULT).exists()
         work = self.folder / RERUN if rerun else self.folder
         work.mkdir(exist_ok=True)
-        earlier = _status(work)
+        earlier = records.read_status(work)
         # A forced run that was stopped or requeued has started over already.
         if self.options.force and (not earlier.get("forced") or "error" in earlier):
             checkpoints.discard(work)
@@ -229,10 +228,3 @@ def _locked(folder: Path, wait: bool) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-
-def _status(folder: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads((folder / records.STATUS).read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}
