@@ -66,7 +66,7 @@ table2: ## The same at equal parameter counts, on 5,000 images
 table3: ## Three data sets in one net
 	$(call reproduce,table3)
 
-figure1: ## How strongly each sub-model of Table 3's net draws on each other one
+figure1: ## Ours, not the paper's: how strongly Table 3's sub-models draw on each other
 	$(call reproduce,table3)
 
 controls: ## Table 2 with partners that bring no new data, or wrong labels

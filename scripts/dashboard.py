@@ -42,7 +42,7 @@ def report(entity: str, project: str, records: Sequence[Record]) -> reports.Repo
     ]
     for title, runs in comparisons(records).items():
         named = expr.Metric("Name").isin([run.folder.name for run in runs])
-        chosen = reports.Runset(entity, project, filters=[named], groupby=["JobType"])
+        chosen = reports.Runset(filters=expr.And(named), groupby=["jobType"])
         heading = reports.MarkdownBlock(f"## {markdown_text(title)}")
         blocks += [heading, reports.PanelGrid([chosen], panels=_panels(runs))]
     return reports.Report(project, entity, "C*-algebra nets", blocks=blocks, width="fluid")

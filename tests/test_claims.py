@@ -32,20 +32,27 @@ def test_the_rule(differences, expected):
 
 def test_nets_are_paired_by_seed_and_protocols_kept_apart(cstar):
     commutative = {"algebra": {"name": "diagonal", "field": "real"}}
+    larger = {"metrics": {"parameters": 1400}}
     search = {"scale": "laptop", "protocol": "fair", "search": {"seed": 1000, "lr": [0.1, 0.2]}}
     for seed, score in enumerate((0.2, 0.5, 0.8)):
         for d, gap in ((5, 0.02), (10, 0.07)):
             store(cstar.runs, score, seed=seed, submodels=d, **commutative)
-            store(cstar.runs, score + gap + seed * d / 1e4, seed=seed, submodels=d)
+            store(cstar.runs, score + gap + seed * d / 1e4, seed=seed, submodels=d, **larger)
         store(cstar.runs, score, seed=seed, lr=0.1, **search, **commutative)
-        store(cstar.runs, score - 0.1, seed=seed, lr=0.2, **search)
+        store(cstar.runs, score - 0.1, seed=seed, lr=0.2, **search, **larger)
     store(cstar.runs, 1.0, seed=1000, protocol="fair", trial=True)
     cstar.report("claims")
     helps, grows, sizes, *rest = sheet(cstar.runs / "reports/claims.csv")
-    assert helps["Paper protocol"] == "2 × holds"
-    assert helps["Fair protocol"] == "1 × reversed (laptop scale)"
-    assert (grows["Paper protocol"], grows["Fair protocol"]) == ("1 × holds", "not run")
-    assert sizes["Paper protocol"] == "not run"
+    assert (
+        helps["Paper protocol"]
+        == "It holds for MNIST, width 3, d = 5 (+0.020) and MNIST, width 3, d = 10 (+0.071)."
+    )
+    assert (
+        helps["Fair protocol"]
+        == "It is reversed for MNIST, width 3, d = 5 (scale=laptop) (-0.100)."
+    )
+    assert grows["Paper protocol"].startswith("It holds for MNIST, width 3, d = 10 against 5")
+    assert grows["Fair protocol"] == sizes["Paper protocol"] == "Not run."
     measured = [float(row["Difference"]) for row in rest if row["Difference"]]
     assert measured == pytest.approx([0.0205, 0.071, -0.1, 0.0505])
 
@@ -57,22 +64,19 @@ def test_runs_that_had_no_search_get_no_fair_verdict(cstar):
     assert "had no search" in cstar.report("table1")
 
 
-def test_tuned_nets_are_compared_across_widths(cstar):
+def test_equal_width_and_equal_parameters_are_separate_claims(cstar):
     fair = {"protocol": "fair", "search": {"seed": 1000, "lr": [0.1, 0.2]}}
     for seed in range(3):
-        for net, width, score in (
-            ("matrix", 32, 0.7),
-            ("diagonal", 32, 0.6),
-            ("diagonal", 128, 0.8),
-        ):
-            algebra = {"name": net, "field": "real"}
-            store(cstar.runs, score, seed=seed, **fair, algebra=algebra, width=width)
+        nets = ("matrix", 32, 0.7, 500), ("diagonal", 32, 0.6, 100), ("diagonal", 128, 0.8, 520)
+        for net, width, score, size in nets:
+            own = {"algebra": {"name": net, "field": "real"}, "metrics": {"parameters": size}}
+            store(cstar.runs, score, seed=seed, **fair, **own, width=width)
     cstar.report("claims")
     rows = [row for row in sheet(cstar.runs / "reports/claims.csv") if row["Difference"]]
-    assert {row["Where"]: row["Verdict"] for row in rows} == {
-        "MNIST, width 32 against 32, d = 5": "holds",
-        "MNIST, width 32 against 128, d = 5": "reversed",
-    }
+    assert [(row["table"], row["Where"], row["Verdict"]) for row in rows] == [
+        ("Interaction helps at equal width", "MNIST, width 32, d = 5", "holds"),
+        ("It helps at equal parameter counts", "MNIST, width 32 against 128, d = 5", "reversed"),
+    ]
     cstar.report("table1")
     rows = sheet(cstar.runs / "reports/table1.csv")
     assert [(r["Net"], r["Width"], r["Paper's average, at width 128"]) for r in rows] == [
@@ -88,6 +92,7 @@ def test_faster_means_fewer_steps_to_the_weaker_final_score(cstar):
         folder = store(cstar.runs, 0, experiment="image2d", algebra={"name": net})
         record = json.loads((folder / "result.json").read_bytes())
         record["metrics"]["psnr"] = curve[-1]
+        record["details"]["submodels"][0]["empty"] = net == "diagonal"
         (folder / "result.json").write_text(json.dumps(record))
         points = [{"step": 100 * (i + 1), "psnr": psnr} for i, psnr in enumerate(curve)]
         (folder / "history.jsonl").write_text("\n".join(map(json.dumps, points)))
@@ -97,3 +102,4 @@ def test_faster_means_fewer_steps_to_the_weaker_final_score(cstar):
         "Pictures are learned better": "15",
         "Pictures are learned faster": "100",
     }
+    assert {row["Limits"] for row in rows} == {"an empty render decides it"}

@@ -7,6 +7,7 @@ import json
 import shutil
 import subprocess
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 from test_stored_formats import FIXTURE
@@ -189,8 +190,8 @@ def test_any_text_compiles(tmp_path):
     letters = [*map(chr, range(0x500)), *"–—‘’“”…−√≤≥≈≠∞→猫🐈\udc80"]
     rows = [["".join(letters[at : at + 8])] for at in range(0, len(letters), 8)]
     tables = [Table("ε [猫]", ["é"], rows[at : at + 30], ["ß"]) for at in range(0, len(rows), 30)]
-    texts = [*map(formats.as_latex, tables), *map(Path.read_text, RESULTS.glob("table*.tex"))]
-    body = "\\clearpage\n".join(texts)
+    texts = [*map(formats.as_latex, tables), *map(Path.read_text, RESULTS.glob("*.tex"))]
+    body = "".join(texts).replace(r"\end{table}", r"\end{table}\clearpage")
     (tmp_path / "all.tex").write_text(
         f"\\documentclass{{article}}\\begin{{document}}\n{body}\\end{{document}}", "ascii"
     )
@@ -201,10 +202,36 @@ def test_any_text_compiles(tmp_path):
 
 def test_the_published_tables_are_what_the_records_give(tmp_path):
     command.main(["all", "--runs", str(RESULTS / "records"), "--out", str(tmp_path)])
-    made = [path for path in tmp_path.iterdir() if path.suffix in (".md", ".csv", ".tex")]
-    assert tmp_path / "table2.csv" in made
-    for path in made:
-        assert path.read_bytes() == (RESULTS / path.name).read_bytes(), "Run `make report`."
+    patterns = "*.md", "*.tex", "csv/*/*"
+    made, published = (
+        {path.relative_to(root): path.read_bytes() for p in patterns for path in root.glob(p)}
+        for root in (tmp_path, RESULTS)
+    )
+    stale = [path for path in made | published if made.get(path) != published.get(path)]
+    assert Path("table2.md") in made and not stale, "Run `make report`."
+    assert made[Path("README.md")].count(b"\n") <= 150
+
+
+def test_each_table_has_a_sheet_of_its_own(cstar):
+    folder = store(cstar.runs, 0.9, lr=1)
+    store(cstar.runs, 0.8, lr=2)
+    cstar.report("table1")
+    sheets = cstar.runs / "reports/csv/table1"
+    (row, *_) = sheet(sheets / "table-1-average-test-accuracy-lr-2.csv")
+    assert row["Noncommutative"] == "0.8" and len([*sheets.iterdir()]) == 4
+    shutil.rmtree(folder)
+    cstar.report("table1")
+    assert len([*sheets.iterdir()]) == 2
+
+
+def test_the_overview_measures_the_gaps_to_the_paper(cstar):
+    store(cstar.runs, 0.9), store(cstar.runs, 0.9, submodels=10, init="standard")
+    record = json.loads(STORED.read_bytes())
+    ours = fmean(one["accuracy"] for one in record["details"]["submodels"])
+    cstar.report("overview")
+    (row,) = sheet(cstar.runs / "reports/overview.csv")
+    assert (row["Cells"], row["Within 0.02"]) == ("1", "0")
+    assert float(row["Largest gap"]) == pytest.approx(0.970 - ours)
 
 
 def test_the_readme_repeats_the_published_table2():

@@ -6,7 +6,9 @@ import shutil
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
+import psutil
 import pytest
 from test_resume import wait_for
 from test_stored_formats import RUN
@@ -16,7 +18,7 @@ from cstar_experiments.records.record import is_running, run_folders
 pytestmark = [pytest.mark.slow, pytest.mark.slurm]
 SEARCH = (
     *("-m", *RUN[:3], "algebra=matrix", "protocol=fair", "init=standard", "seed=0,1"),
-    *("search.lr=[1e-3,3e-2,1e3]", "steps=30", "curve_points=15", "checkpoint_seconds=0"),
+    *("search.lr=[1e-6,3e-2,1e3]", "steps=30", "curve_points=15", "checkpoint_seconds=0"),
 )
 SLURM = ("hydra/launcher=slurm", "hydra.launcher.gpus_per_node=null")
 SLURM += ("hydra.launcher.cpus_per_task=1", "hydra.launcher.mem_gb=1")
@@ -72,8 +74,13 @@ def slurm(tmp_path_factory, monkeypatch):
 
 
 def test_a_search_outlives_a_killed_job_and_a_stopped_command(cstar, slurm, tmp_path):
-    def saving():
-        return [path for path in cstar.runs.glob("*/checkpoints/[0-9]*") if path.name.isdigit()]
+    def kill_a_job_that_has_saved():
+        for process in psutil.process_iter(["environ", "open_files"]):
+            job = (process.info["environ"] or {}).get("SLURM_JOB_ID")
+            for file in map(Path, (file.path for file in process.info["open_files"] or ())):
+                if job and file.name == "lock" and [*file.parent.glob("checkpoints/*[0-9]")]:
+                    process.kill()  # As the kernel does when a job is out of memory.
+                    return True
 
     def start():
         """With arrays of two, as this Slurm allows."""
@@ -86,8 +93,7 @@ def test_a_search_outlives_a_killed_job_and_a_stopped_command(cstar, slurm, tmp_
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
     first = start()
-    wait_for(lambda: len(saving()) >= 2, first)
-    output("scancel", "--signal=KILL", "--full", output("squeue", "-ho", "%i").split()[0])
+    wait_for(kill_a_job_that_has_saved, first)
     printed = first.communicate(timeout=400)[0]
     assert first.returncode == 1 and "1 of 3 cells failed" in printed, printed
     assert len(cstar.records()) == 2

@@ -114,6 +114,7 @@ def grids(records):
     for block in json.loads(spec.model_dump_json(by_alias=True, exclude_none=True))["blocks"]:
         if block["type"] == "panel-grid":
             (runs,) = block["metadata"]["runSets"]
+            assert runs["grouping"] == [{"section": "run", "name": "jobType"}]
             (named,) = runs["filters"]["filters"]
             assert (named["key"], named["op"]) == ({"section": "run", "name": "displayName"}, "IN")
             panels = block["metadata"]["panelBankSectionConfig"]["panels"]
@@ -131,6 +132,14 @@ def test_a_panel_compares_like_with_like(cstar):
     assert names == sorted(f"run{number}" for number in range(11))
     assert sorted(names for names, _ in others) == [["run11"], ["run12"], ["run13"]]
     assert {(panel["limit"], panel["groupBy"]) for panel in panels} == {(11, "jobType")}
+
+
+@pytest.mark.slow
+def test_the_dashboard_is_saved(cstar, server):
+    shutil.copytree(FIXTURE / "finished", cstar.runs)
+    command = [sys.executable, dashboard.__file__, "--project=project"]
+    subprocess.run(command, env=os.environ | server.environment, check=True, timeout=120)
+    assert cstar.records()[0].folder.name in json.dumps(*server.reports)
 
 
 @pytest.mark.slow

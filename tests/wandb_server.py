@@ -1,4 +1,5 @@
-"""As much of a W&B server as the real client needs to create, resume and sync a run."""
+"""As much of a W&B server as the real client needs to create, resume and sync a run, and to
+save a report."""
 
 import gzip
 import json
@@ -11,7 +12,7 @@ class Server(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         #: Each run's lines of history, by its id.
-        self.runs, self.refusing = {}, False
+        self.runs, self.reports, self.refusing = {}, [], False
         self.environment = {
             "WANDB_BASE_URL": f"http://127.0.0.1:{self.server_port}",
             "WANDB_API_KEY": "0" * 40,
@@ -23,6 +24,17 @@ class Server(ThreadingHTTPServer):
         if name == "UpsertBucket":
             self.runs.setdefault(run := given.get("name") or given["id"], [])
             return {"upsertBucket": {"bucket": {"id": run, "name": run, "project": project}}}
+        if name == "GetProjects":
+            return {
+                "models": {
+                    "pageInfo": {"__typename": "PageInfo", "endCursor": None, "hasNextPage": False},
+                    "edges": [],
+                }
+            }
+        if name == "upsertView":
+            self.reports.append(json.loads(given["spec"]))
+            own = {"name": "project", "entityName": "team"}
+            return {"upsertView": {"view": given | {"id": "1", "project": own}}}
         if name == "RunResumeStatus":
             return {"model": project | {"bucket": self._resumed(given["name"])}}
         if name == "CreateRunFiles":

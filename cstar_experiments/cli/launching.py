@@ -1,9 +1,7 @@
 """Hydra's launchers, made to outlive a job or a worker that dies."""
 
-import subprocess
 import sys
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -17,12 +15,12 @@ from joblib.externals.loky.process_executor import TerminatedWorkerError
 from omegaconf import DictConfig, OmegaConf
 
 from cstar_experiments.cli import workers
+from cstar_experiments.cli.slurm_queue import Queue
 from cstar_experiments.errors import RunError
 from cstar_experiments.records.record import RESULT, STATUS, read_status
 from cstar_experiments.training.hardware import accelerators, assume
 
-#: How often the runs' folders are looked at, and Slurm's queue.
-WATCH_SECONDS, QUEUE_SECONDS = 5, 20
+WATCH_SECONDS = 5
 #: Slurm's MaxArraySize is 1,001 unless a cluster sets another.
 ARRAY_JOBS = 1000
 IN_OTHER_PROCESSES = ("JoblibLauncher", "LocalLauncher", "SlurmLauncher")
@@ -114,16 +112,10 @@ def _outliving_jobs() -> Iterator[None]:
     from submitit import Job, SlurmJob
     from submitit.core.utils import UncompletedJobError
 
-    results, done, asked = Job.results, SlurmJob.done, time.monotonic()
+    results, queue = Job.results, Queue()
 
     def ended(job: Any, force_check: bool = False) -> bool:
-        """submitit asks sacct alone, so where Slurm keeps no accounts it would wait for ever."""
-        nonlocal asked
-        if (over := done(job, force_check)) or time.monotonic() < asked + QUEUE_SECONDS:
-            return over
-        asked = time.monotonic()
-        queue = subprocess.run(["squeue", "-h", "-j", job.job_id], capture_output=True, text=True)
-        return "Invalid job id" in queue.stderr if queue.returncode else not queue.stdout.strip()
+        return queue.has_ended(job)
 
     def tolerant(job: Any) -> list[Any]:
         try:

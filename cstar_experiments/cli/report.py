@@ -67,11 +67,12 @@ def _write_all(offered: dict[str, Report], records: Sequence[Record], out: Path)
     ]
     if others := [record for record in own if not record.trial]:
         made["compare"] = of_readable(compare, others)
-    texts = {name: write(name, items, out)[0] for name, items in made.items() if items}
-    if not texts:
+    if not (made := {name: items for name, items in made.items() if items}):
         raise InputError("There are no finished runs to report on.")
-    (out / "README.md").write_text(page(texts, records), encoding="utf-8")
-    print(f"Wrote {out / 'README.md'}, with {', '.join(sorted(texts))}.")
+    for name, items in made.items():
+        write(name, items, out)
+    (out / "README.md").write_text(page(made, records), encoding="utf-8")
+    print(f"Wrote {out / 'README.md'}, with {', '.join(sorted(made))}.")
 
 
 def _caption(figure: Figure) -> str:

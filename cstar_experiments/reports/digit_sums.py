@@ -13,10 +13,12 @@ from cstar_experiments.reports.items import (
     Table,
     beside_paper,
     mean_of,
+    paired,
     parameters_of,
 )
 from cstar_experiments.reports.pivot import LABELS, Columns, Place, label, pivot, places
 from cstar_experiments.reports.plots import COLOURS, curve, panels, plain
+from cstar_experiments.reports.sooner import DEFINITION, steps_saved
 from cstar_experiments.reports.variants import Variant, variants
 
 MODELS = LABELS["model"]
@@ -135,11 +137,6 @@ def set_sizes(records: Sequence[Record]) -> Iterator[Table | Figure]:
             yield Figure(title, figure, notes)
 
 
-def steps_to_reach(record: Record, accuracy: float) -> int:
-    """The first step of the curve at or above `accuracy`, which its last point must be."""
-    return next(point["step"] for point in record.history() if point["accuracy"] >= accuracy)
-
-
 def _variants(records: Sequence[Record], *axes: str) -> list[Variant]:
     return variants(
         records, ("model", *axes), lambda run: {"width": 32 if run["model"] == "cstar" else 96}
@@ -180,20 +177,18 @@ def _curves(variant: Variant, text: str, key: str, values: Sequence[Any]) -> Fig
 
 
 def _speeds(variant: Variant, key: str, header: str) -> Table:
-    def entries(place: Place, models: Columns) -> list[Cell]:
-        runs = [record for cell in models.values() for record in cell]
-        goal = min(record.history()[-1]["accuracy"] for record in runs)
-        steps = [[steps_to_reach(record, goal) for record in cell] for cell in models.values()]
-        return [Estimate(goal), *(Estimate.over_seeds(each, ",.0f") for each in steps)]
+    def entries(place: Place, models: Columns) -> Iterator[Cell]:
+        for cell in models.values():
+            pairs = paired(variant.cell({**place, "model": "cstar"}), cell)
+            yield Estimate.over_seeds((steps_saved("accuracy", *pair) for pair in pairs), ",.0f")
 
-    models = variant.values("model", MODELS)
-    rows = pivot(variant, places(**{key: variant.values(key)}), "model", models, entries)
-    spacing = "Read from the curves: on at most 1,000 test sets, and only to their points' spacing."
+    rivals = [model for model in variant.values("model", MODELS) if model != "cstar"]
+    rows = pivot(variant, places(**{key: variant.values(key)}), "model", rivals, entries)
     return Table(
-        variant.title("Steps to reach the weakest run's final accuracy"),
-        [header, "That accuracy", *(label("model", model) for model in models)],
+        variant.title("Steps that the group net saves"),
+        [header, *(f"Against {label('model', model)}" for model in rivals)],
         rows,
-        [f"{SPREAD} {spacing}", *variant.notes(OUR_CHOICES)],
+        [SPREAD, f"{DEFINITION} A point scores 1,000 test sets.", *variant.notes(OUR_CHOICES)],
     )
 
 

@@ -11,6 +11,7 @@ from cstar_experiments.reports.pivot import label
 from cstar_experiments.reports.plots import panels, plain
 
 METHOD = (
+    "This figure is ours: the paper's Figure 1 is a diagram, with no measurement. "
     "Entry (j, m) is the root mean square of the trained weights from sub-model m's hidden units "
     "to sub-model j's next layer, for the first seed. Grey entries are a sub-model's own weights, "
     "and white ones do not exist."
@@ -33,7 +34,7 @@ def figure1(records: Sequence[Record]) -> Iterator[Figure]:
             continue
         names = [plain(label("dataset", name)) for name in dict.fromkeys(sets)]
         centres = (np.arange(len(names)) + 0.5) * len(sets) / len(names) - 0.5
-        title = variant.title("Figure 1: how strongly each sub-model draws on the others")
+        title = variant.title("How strongly each sub-model draws on the others")
         figure, axes = panels(title, columns=len(maps), size=(4.8, 4.3))
         for panel, (net, shown) in zip(axes.flat, others.items(), strict=True):
             panel.imshow(np.ma.masked_array(own, ~own), cmap="Greys", vmin=0, vmax=3)

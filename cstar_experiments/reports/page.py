@@ -1,12 +1,13 @@
-"""One page of all reports: the verdicts, the paper's tables, its figures, and then the rest."""
+"""The index of all reports: the verdicts, their plot, and links."""
 
 import re
 from collections.abc import Mapping, Sequence
+from urllib.parse import quote
 
 from cstar_experiments.records.record import Record
-from cstar_experiments.reports.catalogue import all_reports
-from cstar_experiments.reports.formats import as_markdown
-from cstar_experiments.reports.items import Table
+from cstar_experiments.reports.formats import as_markdown, markdown_text, section
+from cstar_experiments.reports.items import Figure, Table
+from cstar_experiments.reports.writing import SHEETS
 
 #: For the experiments that a row names: what the paper leaves open, and our choices.
 CHOICES = {
@@ -35,24 +36,37 @@ CHOICES = {
 }
 
 
-def page(reports: Mapping[str, str], records: Sequence[Record]) -> str:
-    """`reports` holds each report's Markdown, by name."""
+def page(reports: Mapping[str, Sequence[Table | Figure]], records: Sequence[Record]) -> str:
+    """`reports` holds each report's items, by name."""
 
     def order(name: str) -> tuple[bool, ...]:
-        kinds = ("claims", r"table\d", r"figure\d", "controls", "sensitivity", "(?!search).*")
+        kinds = ("claims", r"table\d", r"figure[2-9]", "controls", "sensitivity", "(?!search).*")
         return tuple(not re.fullmatch(kind, name) for kind in kinds)
 
-    names = sorted(sorted(reports), key=order)
-    targets = all_reports().keys() - {"search"}
-    commands = {n: f"make {n}" if n in targets else f"cstar-report {n}" for n in names}
-    contents = " · ".join(f"[{name}](#{commands[name].replace(' ', '-')})" for name in names)
-    head = (
-        "# Results\n\nMade from the run records by `cstar-report all`. Where a title names a scale "
-        f"or a protocol, add it to the command, as in `SCALE=laptop PROTOCOL=fair`.\n\n{contents}\n"
-    )
-    sections = [f"## `{commands[name]}`\n\n{reports[name]}" for name in names]
+    parts = ["# Results", "Made from the run records by `cstar-report all`."]
+    if "claims" in reports:
+        parts.append("## The paper's claims")
+        for item in reports["claims"][:2]:
+            shown = section(item.title, f"![{item.title}](claims.png)", item.notes)
+            parts.append(as_markdown(item) if isinstance(item, Table) else shown)
+    lines = [_line(name, reports[name]) for name in sorted(sorted(reports), key=order)]
+    parts += [
+        "## Reports",
+        "`cstar-report NAME` makes each, and a make target of that name also trains it. Where a "
+        "title names a scale or a protocol, add it, as in `SCALE=laptop PROTOCOL=fair`. Each table "
+        f"is also one file in `{SHEETS}/NAME`, and `NAME.tex` has them all.",
+        "\n".join(
+            ["| Name | Begins with | Tables | Figures |", "| --- | --- | --- | --- |", *lines]
+        ),
+    ]
     present = {record.config["experiment"] for record in records}
     if rows := [row for experiments, row in CHOICES.items() if present.intersection(experiments)]:
         table = Table("What the paper leaves open", ["Results", "Our choices"], rows)
-        sections.append(f"## Choices\n\n{as_markdown(table)}\n")
-    return "\n".join([head, *sections])
+        parts += ["## Choices", as_markdown(table)]
+    return "\n\n".join(parts) + "\n"
+
+
+def _line(name: str, items: Sequence[Table | Figure]) -> str:
+    tables = sum(isinstance(item, Table) for item in items)
+    link = f"[{markdown_text(name)}]({quote(name)}.md)"
+    return f"| {link} | {markdown_text(items[0].title)} | {tables} | {len(items) - tables} |"

@@ -32,7 +32,7 @@ MOST_COLUMNS = 10
 
 
 def sharing(records: Sequence[Record]) -> Iterator[Table | Figure]:
-    for variant in variants(records, (*DATA, "dataset.parts", *ARM_AXES), _usual_search):
+    for variant in _variants(records):
         found = _settings(variant)
         for partition in dict.fromkeys(place[0] for place in found if place[0] != "shuffled"):
             own = {place[1:]: arms for place, arms in found.items() if place[0] == partition}
@@ -48,6 +48,15 @@ def sharing(records: Sequence[Record]) -> Iterator[Table | Figure]:
             )
             title = variant.title("Control: partners with shuffled labels")
             yield Table(title, [*headers, "Lead with shuffled labels"], rows, [note])
+
+
+def sharing_settings(records: Sequence[Record]) -> Settings:
+    """Of the fullest set of like runs."""
+    return _settings(_variants(records)[0])
+
+
+def _variants(records: Sequence[Record]) -> list[Variant]:
+    return variants(records, (*DATA, "dataset.parts", *ARM_AXES), _usual_search)
 
 
 def _usual_search(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A report's files."""
 
+import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,9 +8,12 @@ from pathlib import Path
 from cstar_experiments.reports import formats
 from cstar_experiments.reports.items import Figure, Table
 
+SHEETS = "csv"
+
 
 def write(name: str, items: Sequence[Table | Figure], out: Path) -> tuple[str, list[Path]]:
-    """Writes NAME.md, .tex and .csv, and NAME.png, NAME-2.png and so on.
+    """Writes NAME.md, .tex and .csv, each with all tables; NAME.png, NAME-2.png and so on; and
+    for each table a file in csv/NAME.
 
     Returns the Markdown and the files.
     """
@@ -35,4 +39,20 @@ def write(name: str, items: Sequence[Table | Figure], out: Path) -> tuple[str, l
         texts[out / f"{name}.csv"] = formats.as_csv(tables)
     for path, text in texts.items():
         path.write_text(text, encoding="utf-8")
-    return markdown, [*texts, *pictures]
+    return markdown, [*texts, *pictures, *_write_sheets(tables, out / SHEETS / name)]
+
+
+def sheet_names(tables: Sequence[Table]) -> list[str]:
+    """After their titles."""
+    stems = ["-".join(re.findall("[a-z0-9]+", t.title.lower()))[:100] or "table" for t in tables]
+    counts = [stems[:at].count(stem) for at, stem in enumerate(stems)]
+    return [f"{stem}{f'_{n + 1}' * bool(n)}.csv" for stem, n in zip(stems, counts, strict=True)]
+
+
+def _write_sheets(tables: Sequence[Table], folder: Path) -> list[Path]:
+    for earlier in folder.glob("*.csv"):
+        earlier.unlink()
+    for name, table in zip(sheet_names(tables), tables, strict=True):
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(formats.as_csv([table]), encoding="utf-8")
+    return [folder] * bool(tables)

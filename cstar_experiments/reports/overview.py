@@ -1,0 +1,141 @@
+"""The main results in one picture: our match with the paper, its Table 2, and our own nets."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from statistics import fmean
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from cstar_experiments.records.record import Record
+from cstar_experiments.reports import paper
+from cstar_experiments.reports.arms import ARMS
+from cstar_experiments.reports.classification import PAIR, TRIO, accuracies, table2_width
+from cstar_experiments.reports.items import Estimate, Figure, Report, Table
+from cstar_experiments.reports.pivot import label
+from cstar_experiments.reports.plots import COLOURS, NET_COLOURS, panels
+from cstar_experiments.reports.sharing import SHIFTS, sharing_settings
+from cstar_experiments.reports.variants import CALIBRATED, Variant, records_of, variants
+
+#: For each table, our mean and the paper's value in each cell.
+Match = dict[str, list[tuple[float, float]]]
+NEAR = 0.02
+RIVALS = {"diagonal": COLOURS[0], "real": "0.6", "fedavg_tuned": COLOURS[4], "hub": COLOURS[2]}
+
+
+def overview(records: Sequence[Record]) -> Iterator[Table | Figure]:
+    records = [record for record in records if record.config.get("scale") == "paper"]
+    match = {table: cells for table, cells in _match(records).items() if cells}
+    table2, shifts = _table2(records), _shifts(records)
+    drawn: list[Callable[[Axes], None]] = [
+        *[lambda axes: _scatter(axes, match)] * bool(match),
+        *[lambda axes: _bars(axes, table2, "Table 2: mean of three data sets")] * bool(table2),
+        *[lambda axes: _bars(axes, shifts, "Our hubs: 100 sub-models, by shift")] * bool(shifts),
+    ]
+    if not match:
+        return
+    figure, axes = panels("Average test accuracy", columns=len(drawn), size=(4, 3.5))
+    for panel, draw in zip(axes.flat, drawn, strict=True):
+        draw(panel)
+    notes = [CALIBRATED, *["The hubs are on Kuzushiji-MNIST."] * bool(shifts)]
+    yield Figure("The main results", figure, notes)
+    gaps = {table: [abs(ours - theirs) for ours, theirs in own] for table, own in match.items()}
+    rows = [
+        (table, len(own), sum(gap <= NEAR for gap in own), Estimate(max(own)))
+        for table, own in gaps.items()
+    ]
+    headers = ["Table", "Cells", f"Within {NEAR}", "Largest gap"]
+    yield Table("Our average accuracies beside the paper's", headers, rows, [CALIBRATED])
+
+
+def _fullest(records: Sequence[Record], experiment: str, protocol: str, *axes: str) -> Variant:
+    own = [r for r in records_of(experiment, records) if r.config["protocol"] == protocol]
+    own = [r for r in own if "coupling" not in r.settings]
+    own = [r for r in own if (r.searched if protocol == "fair" else _is_calibrated(r))]
+    usual = table2_width if experiment == "table2" else lambda _: {"algebra.blocks": (5, 5, 5)}
+    return variants(own, ("dataset", "algebra", *axes), usual)[0]
+
+
+def _is_calibrated(record: Record) -> bool:
+    return record.settings.get("init") == "calibrated"
+
+
+def _mean(cell: Sequence[Record], dataset: str | None = None) -> float:
+    return fmean(fmean(accuracies(record, dataset)) for record in cell)
+
+
+def _match(records: Sequence[Record]) -> Match:
+    first = _fullest(records, "table1", "paper", "submodels")
+    second, third = (_fullest(records, name, "paper") for name in ("table2", "table3"))
+    return {
+        "Table 1": [
+            (_mean(cell), theirs[0])
+            for (dataset, d), values in paper.TABLE1.items()
+            for net, theirs in zip(PAIR, values[::2], strict=True)
+            if (cell := first.cell({"dataset": dataset, "submodels": d, "algebra": net}))
+        ],
+        "Table 2": [
+            (_mean(cell), theirs[0])
+            for dataset, values in paper.TABLE2.items()
+            for net, theirs in values.items()
+            if (cell := second.cell({"dataset": dataset, "algebra": net}))
+        ],
+        "Table 3": [
+            (_mean(cell, dataset), theirs[0])
+            for dataset, values in paper.TABLE3.items()
+            for net, theirs in zip(TRIO, values, strict=True)
+            if (cell := third.cell({"dataset": "mnist_family", "algebra": net}))
+        ],
+    }
+
+
+def _table2(records: Sequence[Record]) -> dict[str, dict[str, float]]:
+    """Empty unless both protocols have all their cells."""
+    groups = {"The paper": {n: fmean(own[n][0] for own in paper.TABLE2.values()) for n in PAIR}}
+    for protocol, name in (("paper", "Ours,\ncalibrated"), ("fair", "Ours,\nboth tuned")):
+        variant = _fullest(records, "table2", protocol)
+        cells = {
+            n: [variant.cell({"dataset": d, "algebra": n}) for d in paper.TABLE2] for n in PAIR
+        }
+        if not all(map(all, cells.values())):
+            return {}
+        groups[name] = {net: fmean(map(_mean, own)) for net, own in cells.items()}
+    return groups
+
+
+def _shifts(records: Sequence[Record]) -> dict[str, dict[str, float]]:
+    settings, groups = sharing_settings(records_of("sharing", records)), {}
+    for shift in SHIFTS:
+        arms = settings.get(("disjoint", paper.DATASETS["kmnist"], shift, 100), {})
+        if all(ARMS[arm] in arms for arm in RIVALS):
+            scores = {arm: [r.metrics["average"] for r in arms[ARMS[arm]]] for arm in RIVALS}
+            groups[shift] = {arm: fmean(own) for arm, own in scores.items()}
+    return groups
+
+
+def _scatter(axes: Axes, match: Match) -> None:
+    axes.axline((0, 0), slope=1, color="0.7", linewidth=0.8, zorder=0)
+    for (table, cells), marker in zip(match.items(), "os^", strict=False):
+        ours, theirs = zip(*cells, strict=True)
+        axes.plot(theirs, ours, marker, color="black", mfc="none", markersize=5, label=table)
+    axes.set(xlabel="The paper", ylabel="Ours, calibrated", xlim=(0, 1), ylim=(0, 1))
+    axes.set_title("Each cell beside the paper's", fontsize=10)
+    axes.legend(frameon=False, fontsize=8)
+
+
+def _bars(axes: Axes, groups: Mapping[str, Mapping[str, float]], title: str) -> None:
+    nets = list(next(iter(groups.values())))
+    for number, net in enumerate(nets):
+        places = np.arange(len(groups)) + 0.8 * (number + 0.5) / len(nets) - 0.4
+        name, colour = (
+            (ARMS[net], RIVALS[net]) if "hub" in nets else (label("algebra", net), NET_COLOURS[net])
+        )
+        heights = [scores[net] for scores in groups.values()]
+        axes.bar(places, heights, 0.8 / len(nets), color=colour, label=name)
+    axes.set_xticks(range(len(groups)), list(groups))
+    axes.set_yticks(np.linspace(0, 1, 6))
+    axes.set_ylim(0, 1.08)
+    axes.set_title(title, fontsize=10)
+    axes.legend(frameon=False, fontsize=8, ncols=2, loc="upper center")
+
+
+REPORTS = {"overview": Report(None, overview)}
