@@ -38,7 +38,8 @@ from cstar_experiments.tasks.representation import (
     RepresentationSettings,
     digest,
 )
-from cstar_experiments.training.task import Params, Results
+from cstar_experiments.training.stepper import BATCH_BYTES, CAPACITY
+from cstar_experiments.training.task import Cost, Params, Results
 
 #: The held-out views of each object that the record keeps as pictures.
 SHOWN_VIEWS = 6
@@ -162,6 +163,12 @@ class SceneFitting(Representation[SceneSettings]):
             np.stack([part.camera.directions() for part in views]),
             self.bounds,
         )
+
+    def cost(self) -> Cost:
+        """A call's pixels are drawn in 64 bits, narrowed, padded and put on the device."""
+        flops, memory = super().cost()
+        step = 4 * self.settings.submodels * self.items
+        return Cost(flops, memory + 5 * max(step, min(CAPACITY * step, BATCH_BYTES)))
 
     def batches(self, start: int, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Each ray's view (steps × objects × views) and pixel (steps × objects × rays)."""
