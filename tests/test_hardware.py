@@ -57,6 +57,8 @@ def test_every_experiment_is_compiled_for_a_gpu():
 PLUGIN = f"""
 import os, sys, jax
 def initialize():
+    if jax.config.jax_persistent_cache_enable_xla_caches != "none":
+        os._exit(1)  # Workers would share a file of autotuning results.
     if jax.config.jax_platforms != "cpu":
         with open("opened", "a") as file:
             print(os.getpid(), os.environ.get("CUDA_VISIBLE_DEVICES"), file=file)

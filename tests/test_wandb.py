@@ -52,6 +52,13 @@ def test_wandbs_own_variable_turns_it_off(monkeypatch):
     assert composed_run(*RUN, "wandb.mode=offline").options.wandb.mode == "offline"
 
 
+def test_cells_never_share_a_run_id(cstar, monkeypatch):
+    monkeypatch.setenv("WANDB_RUN_ID", "one")
+    sweep = "-m", *RUN, "algebra=matrix", "seed=0,1"
+    assert "names one run" in cstar.fails(lambda: cstar.train(*sweep, wandb="offline"))
+    assert not cstar.records()
+
+
 @pytest.fixture
 def server():
     with Server() as serving:
