@@ -140,6 +140,7 @@ def checked(cells: Sequence[tuple[str, int]]) -> list[list[Any]]:
     rows = []
     for cell, cards in cells:
         name = cell.replace(f" {PICTURES}", "")
+        row: list[Any]
         try:
             ours, training, scoring = found = measured(compiler, cell, cards)
             close = max(training, scoring - chunk_bytes(0)) <= UNDER * ours + SLACK

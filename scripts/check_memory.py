@@ -5,6 +5,7 @@ import resource
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from typing import Any
 
 from tabulate import tabulate
 
@@ -36,7 +37,7 @@ def peak_and_estimate(cell: str) -> tuple[float, float]:
 
 @without_traceback()
 def main() -> None:
-    rows = []
+    rows: list[list[Any]] = []
     with (
         tempfile.TemporaryDirectory() as folder,
         ProcessPoolExecutor(1, max_tasks_per_child=1) as pool,

@@ -62,7 +62,7 @@ def _panels(runs: Sequence[Record]) -> list[Any]:
     pictures = [name for name, value in points.items() if isinstance(value, str)]
     final = dict.fromkeys(name for run in runs for name in run.metrics if name != "loss")
     # W&B shows ten runs unless it is told otherwise.
-    shown = BY_CELL | {"max_runs_to_show": len(runs)}
+    shown: dict[str, Any] = BY_CELL | {"max_runs_to_show": len(runs)}
     panels: list[Any] = [
         *(
             reports.BarPlot(

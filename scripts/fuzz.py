@@ -41,8 +41,9 @@ from cstar_experiments.reports.status import status
 #: For one file: processor seconds, and bytes on top of what the process has at its start.
 SECONDS, BYTES = 10, 2**31
 RECORDS = Path(__file__).parents[1] / "results/records/table2"
-VALUES = [None, True, 0, -1, 0.5, 10**400, 1e308, 1e-320, float("nan"), float("inf"), "", "x"]
-VALUES += ["\0", "\ud800", "../" * 2000, [], [[]], [1], ["x", 1], {}, {"x": {}}, {"name": []}]
+VALUES: list[Any] = [None, True, 0, -1, 0.5, 10**400, 1e308, 1e-320, float("nan"), float("inf")]
+VALUES += ["", "x", "\0", "\ud800", "../" * 2000]
+VALUES += [[], [[]], [1], ["x", 1], {}, {"x": {}}, {"name": []}]
 PIECES = [b"\0", b"\xff" * 4, b"\0" * 4, b"\x7f\xff\xff\xff", b"9" * 5000, b"1e999", b"[" * 3000]
 PIECES += [*b"- + * / /0 . : , [ ] { } &a *a !!x ? | # ' \" 0 1 i k nan".split(), b"\n", b"\n  "]
 TABLES = (

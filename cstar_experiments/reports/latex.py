@@ -43,7 +43,7 @@ def latex_text(text: str) -> str:
 def _character(character: str) -> str:
     if character in _KNOWN or " " <= character <= "~":
         return _KNOWN.get(character, character)
-    letter, *marks = unicodedata.normalize("NFD", character)
+    letter, *marks = list(unicodedata.normalize("NFD", character))
     if letter.isascii() and len(marks) == 1 and marks[0] in _ACCENTS:
         return rf"\{_ACCENTS[marks[0]]}{{{letter}}}"
     return f"(U+{ord(character):04X})"

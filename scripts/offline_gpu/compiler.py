@@ -58,7 +58,10 @@ class Compiler:
         self._programs: dict[Any, tuple[Program, Any]] = {}
         self._usual: Sharding | None = None
         self._places: dict[int, tuple[np.ndarray, Sharding]] = {}
-        jax.jit = lambda f=None, **how: _Jitted(self, f, how) if f else partial(jax.jit, **how)  # type: ignore[assignment,misc]
+        patch.object(jax, "jit", self._jit).start()
+
+    def _jit(self, function: Callable | None = None, **how: Any) -> Callable:
+        return _Jitted(self, function, how) if function else partial(self._jit, **how)
 
     @contextmanager
     def pretending(self) -> Iterator[None]:
