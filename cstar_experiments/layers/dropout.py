@@ -1,7 +1,7 @@
 """Dropout of whole elements, and that of the package's own nets."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import flax.linen as nn
 import jax
@@ -48,7 +48,17 @@ def keep_mask(key: Array, rate: float, shape: Sequence[int]) -> Array:
     return (uniform(key, shape) >= 2 * rate - 1) / (1 - rate)
 
 
-def dropped(module: nn.Module, x: Array, rate: float, shared: int | None = None) -> Array:
+def coarse_mask(key: Array, rate: float, shape: Sequence[int]) -> Array:
+    """As `keep_mask`, from half the random bits, which are most of its cost on a CPU."""
+    size = math.prod(shape)
+    words = jax.random.bits(key, (-(-size // 2),), jnp.uint32)
+    draws = jax.lax.bitcast_convert_type(words, jnp.uint16).ravel()[:size].reshape(shape)
+    return (draws >= min(round(rate * 2**16), 2**16 - 1)) / (1 - rate)
+
+
+def dropped(
+    module: nn.Module, x: Array, rate: float, shared: int | None = None, mask: Callable = keep_mask
+) -> Array:
     """Dropout that is on while `module` is applied with a `dropout` key. Along the axis `shared`,
     values are kept or dropped together."""
     if not rate or not module.has_rng("dropout"):
@@ -56,4 +66,4 @@ def dropped(module: nn.Module, x: Array, rate: float, shared: int | None = None)
     shape = list(x.shape)
     if shared is not None:
         shape[shared] = 1
-    return x * keep_mask(module.make_rng("dropout"), rate, shape).astype(x.real.dtype)
+    return x * mask(module.make_rng("dropout"), rate, shape).astype(x.real.dtype)

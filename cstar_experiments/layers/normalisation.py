@@ -165,10 +165,11 @@ def _moments(
 
     flat = _flat(rows)
     mean = _levelled(average(flat)) if constant else average(flat)
-    centred = flat - _as_row(mean, rows)
     if not whiten:
-        return Moments(mean, average((centred * centred.conj()).real).mean(-1))
-    centred = centred.reshape(*items, samples, *grouped)
+        fixed, moving = _held(mean)
+        squares = average(_squares(flat - _as_row(fixed, rows)))
+        return Moments(mean, (squares - _squares(moving)).mean(-1))
+    centred = (flat - _as_row(mean, rows)).reshape(*items, samples, *grouped)
     sums = jnp.einsum("...sgfi,...sgfj->...gij", centred, centred.conj(), precision="highest")
     return Moments(mean, everywhere(sums / (samples * features // groups)))
 
@@ -188,19 +189,34 @@ def _normalised(
     if scale is not None:
         scale = checked_shape("scale", scale, scale_shape(algebra, features, whiten))
         scale = jnp.expand_dims(scale, items)
-    centred = _flat(rows) - _as_row(moments.mean, rows)
+    shape = (features,) if constant else (features, algebra.dim)
+    bias = jnp.zeros(shape, rows.dtype) if bias is None else checked_shape("bias", bias, shape)
+    offset = jnp.expand_dims(bias.reshape(features, -1), items)
     if whiten:
         matrix = _per_feature(_whitening(moments.var, epsilon), rows)
         matrix = matrix if scale is None else jnp.matmul(scale, matrix, precision="highest")
-        centred = centred.reshape(rows.shape)
+        centred = (_flat(rows) - _as_row(moments.mean, rows)).reshape(rows.shape)
         y = _flat(jnp.einsum("...fij,...sfj->...sfi", matrix, centred, precision="highest"))
     else:
         factor = _per_feature(jax.lax.rsqrt(moments.var + epsilon), rows)
-        y = centred * _as_row((factor if scale is None else factor * scale)[..., None], rows)
-    if bias is None:
-        return y
-    bias = checked_shape("bias", bias, (features,) if constant else (features, algebra.dim))
-    return y + _as_row(jnp.expand_dims(bias.reshape(features, -1), items), rows)
+        factor = (factor if scale is None else factor * scale)[..., None]
+        fixed, moving = _held(moments.mean)
+        y = (_flat(rows) - _as_row(fixed, rows)) * _as_row(factor, rows)
+        offset -= factor * _per_feature(moving, rows)
+    return y + _as_row(offset, rows)
+
+
+def _held(mean: Array) -> tuple[Array, Array]:
+    """The mean as a constant, and a zero that has its derivatives.
+
+    Only the constant is subtracted from the samples, which spares the gradient two passes.
+    """
+    fixed = jax.lax.stop_gradient(mean)
+    return fixed, mean - fixed
+
+
+def _squares(a: Array) -> Array:
+    return (a * a.conj()).real
 
 
 def _flat(a: Array) -> Array:

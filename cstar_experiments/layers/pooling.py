@@ -1,7 +1,7 @@
 """Pooling over space. Flax's own would take the features for a spatial axis."""
 
 import math
-from functools import reduce
+from functools import partial, reduce
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from jaxtyping import Array, Inexact
 from cstar_experiments.algebras import Algebra, AlgebraError
 from cstar_experiments.algebras.numerics import length, widened
 from cstar_experiments.layers.operands import checked_input
+from cstar_experiments.layers.sides import unfused
 from cstar_experiments.layers.windows import Padding, Sizes, Window
 
 #: Windows up to this length are compared place by place in the program.
@@ -97,10 +98,38 @@ def _largest(x: Array, window: Window) -> Array:
     pairs = list(zip(counts, window.size, strict=True))
     whole = x[..., *(slice(count * size) for count, size in pairs), :, :]
     cut = whole.reshape(*batch, *(n for pair in pairs for n in pair), math.prod(x.shape[-2:]))
-    for axis in range(cut.ndim - 2, len(batch), -2):
-        # Not `max`: its gradient is 0 / 0 where XLA computes `x` twice and rounds it differently.
-        cut = reduce(lambda a, b: jnp.where((a >= b) | (a != a), a, b), jnp.unstack(cut, axis=axis))
-    return cut.reshape(*batch, *counts, *x.shape[-2:])
+    axes = tuple(range(len(batch) + 1, cut.ndim - 1, 2))
+    return _largest_along(cut, axes).reshape(*batch, *counts, *x.shape[-2:])
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _largest_along(x: Array, axes: tuple[int, ...]) -> Array:
+    """Not `max`: its gradient is 0 / 0 where XLA computes `x` twice and rounds it differently."""
+    return reduce(jnp.maximum, _places(x, axes))
+
+
+@_largest_along.defjvp
+def _of_first_largest(axes: tuple[int, ...], primals: tuple, tangents: tuple) -> tuple:
+    (x,), (tangent,) = primals, tangents
+    best, *rest = _places(x, axes)
+    chosen = jnp.zeros(best.shape, jnp.float32)
+    for number, place in enumerate(rest, 1):
+        chosen, best = jnp.where(place > best, number, chosen), jnp.maximum(best, place)
+    shape = [size if axis in axes else 1 for axis, size in enumerate(x.shape)]
+    numbers = np.arange(len(rest) + 1, dtype=np.float32).reshape(shape)
+
+    @jax.checkpoint  # A stored mask is slower to read than the comparison is to repeat.
+    def taken(tangent: Array) -> Array:
+        return jnp.where(chosen == numbers, tangent, 0).sum(axes, keepdims=True)
+
+    return _largest_along(x, axes), unfused(taken, tangent)
+
+
+def _places(x: Array, axes: tuple[int, ...]) -> list[Array]:
+    places = [x]
+    for axis in axes:
+        places = [part for whole in places for part in jnp.split(whole, x.shape[axis], axis)]
+    return places
 
 
 def _longest(x: Array, window: Window) -> Array:

@@ -106,10 +106,10 @@ def _gathered(rows: Array, terms: Sequence[Term]) -> Array:
         found = rows.at[index].get(mode="promise_in_bounds")
         return jnp.where(outside.reshape(-1, 1), 0, found) if outside.any() else found
 
-    return _unfused(gather, rows)
+    return unfused(gather, rows)
 
 
-def _unfused(function: Callable[[Array], Array], a: Array) -> Array:
+def unfused(function: Callable[[Array], Array], a: Array) -> Array:
     """XLA would fuse a gather with the reshaping after it, and then move one number at a time. It
     drops barriers before it fuses, but it does not fuse across a branch."""
     like = jax.eval_shape(function, a)

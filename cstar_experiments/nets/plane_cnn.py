@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 
 from cstar_experiments.algebras import Algebra, AlgebraError
 from cstar_experiments.layers import group_pool, max_pool
-from cstar_experiments.layers.dropout import dropped
+from cstar_experiments.layers.dropout import coarse_mask, dropped
 from cstar_experiments.layers.linen import AlgebraGroupConv, AlgebraLiftingConv
 from cstar_experiments.layers.linen_norms import AlgebraBatchNorm
 
@@ -56,7 +56,7 @@ class PlaneCNN(nn.Module):
                 # On an odd side, windows of 2 would miss the last row, and break the symmetry.
                 x = max_pool(group, x, [2 + side % 2 for side in x.shape[1:3]], 2)
             else:
-                x = dropped(self, x, self.dropout, shared=-1)
+                x = dropped(self, x, self.dropout, shared=-1, mask=coarse_mask)
         size = (LAST_KERNEL, LAST_KERNEL)
         x = AlgebraGroupConv(group, self.classes, size, padding="VALID", name="logits")(x)
         return jnp.mean(group_pool(group, x), (1, 2))
