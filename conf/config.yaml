@@ -45,6 +45,7 @@ keep_best: false # Score the curve's best validation point, not its last
 # Null leaves each of these as the task has it.
 nonlinearity: null # leaky_relu, relu, tanh, gelu, silu, elu, sigmoid or softplus
 dropout: null # The share of hidden units that a step drops
+input_dropout: null # And of a labelled item's pixels or columns
 loss: null # squared, huber or cross_entropy
 augment: null # A list from flip, shift, rotate
 weight_decay: null

@@ -36,6 +36,8 @@ Nonlinearity = Literal["leaky_relu", "relu", "tanh", "gelu", "silu", "elu", "sig
 #: The losses of a task whose targets are values, and of one whose targets are classes.
 ValueLoss = Literal["squared", "huber"]
 ClassLoss = Literal["squared", "huber", "cross_entropy"]
+Schedule = Literal["constant", "linear", "cosine"]
+DropRate = Annotated[NonNegative, Field(lt=1)]
 Augment = Annotated[
     tuple[Literal["flip", "shift", "rotate"], ...],
     BeforeValidator(lambda names: [names] if isinstance(names, str) else names),
@@ -47,6 +49,8 @@ ADAM = {"_target_": "optax.scale_by_adam", "b1": 0.9, "b2": 0.999, "eps": 1e-8, 
 DENSE = {"name": "dense"}
 #: The settings that a user's model is given, if it has fields of these names.
 MODEL_KEYS = ("algebra", "width", "depth", "nonlinearity", "dropout")
+#: What a wide search tries besides `init` and `lr`, in its order.
+REGULARISERS = ("schedule", "input_dropout", "dropout", "weight_decay", "penalty")
 
 
 def added(earlier: Any) -> Any:
@@ -107,7 +111,7 @@ class NetSettings(Settings):
     """The keys of a net's hidden units."""
 
     nonlinearity: Nonlinearity = added("leaky_relu")
-    dropout: Annotated[NonNegative, Field(lt=1)] = added(0.0)
+    dropout: DropRate = added(0.0)
 
     @classmethod
     def idle(cls, config: Mapping[str, Any]) -> set[str]:
@@ -152,7 +156,7 @@ class Training:
     #: Zero clips nothing.
     clip_norm: NonNegative = added(0.0)
     #: None is the task's own.
-    schedule: Literal["constant", "linear", "cosine"] | None = added(None)
+    schedule: Schedule | None = added(None)
     warmup_steps: Natural = added(0)
     #: A finished run, whose weights take the place of the initial ones.
     init_from: Path | None = added(None)
@@ -181,6 +185,13 @@ class Search:
     seed: Annotated[int, Field(ge=0, lt=2**31), _NUMBER]
     init: Annotated[list[Init], Field(min_length=1)]
     lr: Annotated[list[Positive], Field(min_length=1, max_length=100)]
+    #: Whether it goes on to the keys below, in stages. Each lists values to try besides the cell's.
+    wide: bool = False
+    schedule: tuple[Schedule, ...] = ()
+    input_dropout: tuple[DropRate, ...] = ()
+    dropout: tuple[DropRate, ...] = ()
+    weight_decay: tuple[NonNegative, ...] = ()
+    penalty: tuple[NonNegative, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,7 +35,8 @@ LONG, SHORT = "steps=120 curve_points=40", "steps=24 curve_points=8"
 COMMANDS = {
     "single run": f"{CELL} {LONG} wandb.mode=offline",
     "forced rerun": f"{CELL} {LONG} wandb.mode=disabled force=true",
-    "search": f"-m {CELL} {SHORT} wandb.mode=disabled protocol=fair init=standard seed=0,1",
+    "search": f"-m {CELL} {SHORT} wandb.mode=disabled protocol=fair init=standard seed=0,1 "
+    "search.wide=false",
     "joblib sweep": f"-m {CELL} {SHORT} wandb.mode=disabled seed=0,1,2,3,4,5 "
     "hydra/launcher=joblib hydra.launcher.n_jobs=2",
 }

@@ -59,7 +59,7 @@ def test_other_tasks_train_through_a_coupling(cstar, evaluate, task, coupling): 
 
 
 def test_chunks_of_a_picture_add_up_to_its_gradient(monkeypatch):
-    monkeypatch.setattr("cstar_experiments.tasks.representation.CHUNK_BYTES", {"cpu": 5e4})
+    monkeypatch.setattr("cstar_experiments.tasks.representation.CHUNK_BYTES", 5e4)
     task = composed_run(*cell("PictureFitting", "coupling=ring", "init=standard", "depth=2")).task
     arguments = jax.jit(task.init)(jax.random.key(0)), task.data(), None, jax.random.key(1)
     found = (jax.jit(f)(*arguments) for f in (task.loss_and_grad, jax.value_and_grad(task.loss)))

@@ -10,7 +10,10 @@ import pytest
 from cells import cell
 from commands import composed_run
 
+from cstar_experiments.algebras import Diagonal
 from cstar_experiments.cli.search import Choice, next_step
+from cstar_experiments.errors import InputError
+from cstar_experiments.nets.skip_mlp import SkipMLP
 from cstar_experiments.records.metrics import Metric
 from cstar_experiments.records.weights import load_weights
 from cstar_experiments.settings import Search
@@ -18,6 +21,7 @@ from cstar_experiments.settings import Search
 SEARCH = Search(seed=1000, init=["standard", "calibrated"], lr=[1e-4, 3e-4, 1e-3, 3e-3])
 FAIR = ("experiment=table1", "scale=smoke", "protocol=fair")
 ARM = ("-m", *FAIR, "dataset=mnist", "submodels=5", "algebra=diagonal")
+NARROW = (*ARM, "search.wide=false")
 EXPERIMENTS = sorted(p.stem for p in (Path(__file__).parents[1] / "conf/experiment").iterdir())
 
 
@@ -57,7 +61,7 @@ def test_ties_errors_divergence_and_fixed_keys():
 
 @pytest.mark.slow
 def test_the_winner_of_the_trials_runs_on_fresh_seeds(cstar):
-    records = cstar.train(*ARM, "seed=0,1")
+    records = cstar.train(*NARROW, "seed=0,1")
     assert cstar.output().startswith("10 of 10 trials and cells to do")
     trials, winners = ([r for r in records if r.trial is kind] for kind in (True, False))
     assert {r.config["seed"] for r in trials} == {1000} and len(trials) in (8, 10, 12)
@@ -66,30 +70,30 @@ def test_the_winner_of_the_trials_runs_on_fresh_seeds(cstar):
     assert [r.config["seed"] for r in winners] == [0, 1]
     assert all((r.config["init"], r.config["lr"]) in tops for r in winners)
 
-    cstar.train(*ARM, "seed=0,1,2")
+    cstar.train(*NARROW, "seed=0,1,2")
     assert cstar.output().startswith(f"1 of {len(records) + 1} trials and cells to do")
     table = cstar.report("table1")
     assert table.count("average and ensemble test accuracy (scale=smoke protocol=fair)") == 1
     assert table.count("(n=3)") == 2 and "(n=1)" not in table and "Fair protocol" in table
     config = winners[0].config
-    assert re.search(rf"{config['init']} .* {config['lr']:g}\n", cstar.report("search"))
+    assert re.search(rf"{config['init']} +{config['lr']:g} .* yes\n", cstar.report("search"))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
 def test_a_diverging_trial_only_loses_under_any_launcher(cstar, launcher):
     search = "init=standard", "search.lr=[1e-9,1e-2,1e30]", "seed=0"
-    process = cstar.start(*ARM, *search, f"hydra/launcher={launcher}")
+    process = cstar.start(*NARROW, *search, f"hydra/launcher={launcher}")
     output = process.communicate(timeout=300)[0]
     assert process.returncode == 0, output
     (winner,) = [record for record in cstar.records() if not record.trial]
     assert (winner.config["lr"], winner.searched) == (1e-2, ["lr"])
-    cstar.train(*ARM, *search)
+    cstar.train(*NARROW, *search)
     assert cstar.output().startswith("0 of 4 ")
 
 
 def test_a_search_that_every_trial_loses(cstar):
-    message = cstar.fails(cstar.train, *ARM, "init=standard", "search.lr=[1e30]")
+    message = cstar.fails(cstar.train, *ARM, "init=standard", "search.lr=[1e30,1e31]")
     assert "Every trial diverged" in message and cstar.records() == []
 
 
@@ -191,7 +195,37 @@ def test_shuffled_partners_leave_one_submodel_with_true_labels(cstar):
     for record in records:
         first = record.details["submodels"][0]["accuracy"]
         assert record.metrics["average"] == record.metrics["ensemble"] == first
-    assert "Shuffled labels" in cstar.report("controls")
+    ours, theirs = sorted(records, key=lambda record: record.settings["algebra"] != "matrix")
+    lead = re.escape(f"{ours.metrics['average'] - theirs.metrics['average']:+z.3f}")
+    assert re.search(rf"Shuffled labels +Commutative .* {lead}", cstar.report("controls"))
+
+
+def test_each_layer_of_the_skip_control_reads_all_before_it():
+    net = SkipMLP(Diagonal(2), (7, 5, 4, 3), activation=np.tanh)
+    x = np.random.default_rng(0).normal(size=(2, 6, 7)).astype(np.float32)
+    params = jax.tree.map(lambda leaf: leaf + 0.1, net.init(jax.random.key(0), method="layers"))
+    found = net.apply(params, x).diagonal
+    for j, read in enumerate(x):
+        for depth, outputs in enumerate((5, 4, 3)):
+            kernel, bias = (
+                params["params"][f"size1_layer{depth}_{k}"][j] for k in ("kernel", "bias")
+            )
+            z = read @ kernel.reshape(outputs, -1).T + bias.ravel()
+            read = np.hstack([read, np.tanh(z)])
+        np.testing.assert_allclose(found[j], z, atol=1e-5)
+    with pytest.raises(InputError, match="Pass algebra=diagonal"):
+        composed_run("model=skips")
+
+
+def test_equinoxs_default_is_one_run_whatever_the_gain():
+    keys = "experiment=sensitivity", "scale=smoke", "draw=equinox"
+    run = composed_run(*keys)
+    params = jax.jit(run.task.init)(jax.random.key(0))["params"]
+    for name, value in params.items():
+        inputs = 784 if "layer0" in name else 128
+        assert abs(value).max() * inputs**0.5 == pytest.approx(0.98, abs=0.021)
+        assert value.var() == pytest.approx(1 / (3 * inputs), rel=0.2)
+    assert composed_run(*keys, "gain=1", "power=1").folder == run.folder
 
 
 def test_the_sensitivity_studys_weights_and_bias(cstar):
@@ -211,7 +245,8 @@ def test_the_sensitivity_studys_weights_and_bias(cstar):
 
     np.testing.assert_allclose(outputs(repeated, 1, 2), outputs(once, 784, 2 * 128), rtol=1e-5)
     cstar.train("-m", *keys, "power=0")
-    assert re.search(r"Per input +0 +4 +0\.\d+ \(n=1\)", cstar.report("sensitivity"))
+    shown = cstar.report("sensitivity")
+    assert re.search(r"Per input +0 +4 +0\.\d+ \(n=1\)\nPer input +Equinox's default +0\.", shown)
 
 
 def test_the_map_of_interaction(cstar):

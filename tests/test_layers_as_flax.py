@@ -12,7 +12,7 @@ from flax import nnx
 from layer_oracles import random_variables
 from numpy.testing import assert_allclose
 
-from cstar_experiments import nets
+from cstar_experiments import layers, nets
 from cstar_experiments import nnx as our_nnx
 
 REAL = named("real")
@@ -171,3 +171,28 @@ def test_nnx_switches_to_evaluation():
     assert 0.3 < kept.mean() < 0.7
     assert_allclose(trained[:9], 2 * kept[:9] * evaluated, atol=1e-5)
     assert_allclose(viewed, evaluated[:1], atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["pooling", "batch norm"])
+def test_first_and_second_derivatives_are_flaxs(name):
+    def ours(x):
+        if name == "pooling":
+            return layers.max_pool(REAL, x[..., None], (2, 3), (2, 3))[..., 0]
+        return layers.batch_norm(REAL, x[..., None])[0][..., 0]
+
+    def theirs(x):
+        if name == "pooling":
+            return x.reshape(2, 2, 2, 2, 3, 5).max((2, 4))
+        return nn.BatchNorm(False).init_with_output(jax.random.key(0), x)[0]
+
+    def derivatives(layer):
+        def loss(x):
+            return jnp.sin(layer(x) + 1).sum()
+
+        return jax.jit(jax.vmap(lambda x, v: jax.jvp(jax.value_and_grad(loss), (x,), (v,))))(x, v)
+
+    x, v = np.random.default_rng(0).normal(1, size=(2, 3, 2, 4, 6, 5)).astype(np.float32)
+    for found, expected in zip(
+        *(jax.tree.leaves(derivatives(f)) for f in (ours, theirs)), strict=True
+    ):
+        np.testing.assert_allclose(found, expected, atol=1e-4)

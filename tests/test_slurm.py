@@ -19,6 +19,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.slurm]
 SEARCH = (
     *("-m", *RUN[:3], "algebra=matrix", "protocol=fair", "init=standard", "seed=0,1"),
     *("search.lr=[1e-6,3e-2,1e3]", "steps=30", "curve_points=15", "checkpoint_seconds=0"),
+    "search.wide=false",
 )
 SLURM = ("hydra/launcher=slurm", "hydra.launcher.gpus_per_node=null")
 SLURM += ("hydra.launcher.cpus_per_task=1", "hydra.launcher.mem_gb=1")

@@ -18,7 +18,7 @@ from sklearn.metrics import log_loss
 import cstar_experiments as cs
 from cstar_experiments.algebras import BlockDiagonal, Matrices
 from cstar_experiments.errors import InputError
-from cstar_experiments.layers.dropout import keep_mask
+from cstar_experiments.layers.dropout import coarse_mask, keep_mask
 from cstar_experiments.nets import SubmodelMLP, submodel_loss
 from cstar_experiments.nets.convolutional_submodels import SubmodelCNN
 from cstar_experiments.records.weights import load_weights
@@ -201,7 +201,7 @@ def keys_of(task):
     keys = ["dropout=0.1", "nonlinearity=silu"]
     keys.append("loss=squared" if task == "PictureFitting" else "loss=huber")
     takes_pictures = task.endswith(("ication", "Sensitivity", "Sharing", "Images", "TurnedDigits"))
-    return keys + ["augment=[flip,shift,rotate]"] * takes_pictures
+    return keys + ["augment=[flip,shift,rotate]", "input_dropout=0.2"] * takes_pictures
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -275,8 +275,14 @@ def test_dropout_drops_a_submodels_own_hidden_units():
     own = np.where(own > 0, own, own / 100) * mask[0]
     expected = own @ second[0, 0, 0] + other @ second[0, 0, 1]
     np.testing.assert_allclose(outputs.diagonal[0, :, 0], expected, atol=1e-5)
-    many = np.asarray(keep_mask(jax.random.key(0), 0.25, (20_000,)))
-    assert [(many == 0).mean(), many.mean()] == pytest.approx([0.25, 1], abs=0.01)
+
+
+@pytest.mark.parametrize("mask", [keep_mask, coarse_mask])
+def test_a_mask_drops_its_share_of_values_each_on_its_own(mask):
+    many = np.asarray(mask(jax.random.key(0), 0.25, (20_001,)))
+    both = (many[1:] == 0) & (many[:-1] == 0)
+    found = (many == 0).mean(), both.mean(), many.mean()
+    assert found == pytest.approx((0.25, 0.25**2, 1), abs=0.01)
 
 
 def test_augmentation_moves_pictures_as_documented():

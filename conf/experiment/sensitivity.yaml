@@ -10,10 +10,12 @@ task: cstar_experiments.tasks.sensitivity.Sensitivity
 gain: 4 # A weight's variance is gain / (inputs * submodels ** power)
 power: 2
 bias: once # or per_input, as in the paper's Listing 1
+draw: scaled # or equinox: that library's default, in place of gain and power
 curve_points: 1
 grid:
   algebra: [diagonal]
   init: [calibrated]
+  draw: [scaled, equinox]
   gain: [1, 4]
   power: [0, 1, 2]
   bias: [once, per_input]

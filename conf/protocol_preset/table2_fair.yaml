@@ -1,4 +1,3 @@
 # @package _global_
 grid:
   algebra: [diagonal, matrix, real] # real is one plain MLP on the pooled subsets
-  seed: [0, 1, 2]

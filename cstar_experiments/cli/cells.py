@@ -218,11 +218,9 @@ def _check_task(task: Task, data_dir: Path) -> None:
 def _check_keys_are_heeded(task: Task, data_dir: Path) -> None:
     """A subclass that replaces our net or loss may not read the keys that we would."""
     settings = task.settings
+    keys = ("dropout", "input_dropout", "nonlinearity", "loss", "augment")
     for key, value in earlier_values(settings).items():
-        if key in ("dropout", "nonlinearity", "loss", "augment") and getattr(settings, key) not in (
-            value,
-            None,
-        ):
+        if key in keys and getattr(settings, key) not in (value, None):
             usual = make_task(type(task), dataclasses.replace(settings, **{key: value}), data_dir)
             if loss_program(usual) == loss_program(task):
                 raise InputError(

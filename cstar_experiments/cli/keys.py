@@ -12,6 +12,7 @@ from typing import Any, TypeVar, get_args, get_type_hints
 
 from omegaconf import DictConfig, OmegaConf
 from pydantic import TypeAdapter, ValidationError
+from yaml import safe_load
 
 from cstar_experiments.errors import InputError, unknown
 from cstar_experiments.records.sources import imported
@@ -133,6 +134,11 @@ def warn_of_unused(cfg: DictConfig, used: set[str]) -> None:
     for key in sorted(raw.keys() - used - ours.keys() - {"algebra_name", "search", "tuned"}):
         if key not in unset or (unset[key] == "null" and raw[key] is not None):
             print(f"Warning: the config sets {key}, which nothing reads.", file=sys.stderr)
+
+
+def is_as_packaged(cfg: Any, key: str) -> bool:
+    """Whether a key has the value that config.yaml gives it."""
+    return cfg.get(key) == safe_load(_packaged("config.yaml")[key])
 
 
 @cache

@@ -2,10 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from omegaconf import DictConfig
 from tqdm import tqdm
@@ -14,8 +14,9 @@ from cstar_experiments.cli.cells import search_of
 from cstar_experiments.cli.estimates import summary
 from cstar_experiments.cli.grids import Cell, Grid, as_typed, overrides_of
 from cstar_experiments.cli.keys import refuse_unused, used_keys, warn_of_unused
-from cstar_experiments.cli.search import Choice, next_step
+from cstar_experiments.cli.search import next_step
 from cstar_experiments.cli.siblings import Checked, Checker, family
+from cstar_experiments.cli.wide_search import next_trials, planned_divisors
 from cstar_experiments.errors import InputError, RunError
 from cstar_experiments.records.identity import digest
 from cstar_experiments.records.metrics import Metric
@@ -38,14 +39,26 @@ class Arm:
 
     cells: list[Cell]
     search: Search
-    #: The keys to search, and the metric that decides.
+    #: The keys to try, and those that the winner's record counts as searched.
     keys: list[str]
+    tuned: list[str]
+    #: The metric that decides.
     objective: str
     metric: Metric
-    trials: dict[Choice, Job] = field(default_factory=dict)
+    #: A cell's steps, warm-up steps and curve points.
+    length: tuple[int, int, int]
+    trials: dict[Any, Job] = field(default_factory=dict)
     #: The cells at the winning settings, once there are any.
     winners: list[Job] = field(default_factory=list)
     lost: bool = False
+
+    def work_to_come(self) -> list[float]:
+        """Of the runs that wait on its trials."""
+        if self.winners or self.lost:
+            return []
+        later = planned_divisors(self.search, self.keys) if self.search.wide else []
+        whole = max((job.work or 0) * getattr(t, "divisor", 1) for t, job in self.trials.items())
+        return [whole / n for n in later[len(self.trials) :] + [1] * len(self.cells)]
 
 
 class Plan:
@@ -63,8 +76,9 @@ class Plan:
         arms: dict[tuple, Arm] = {}
         cells = [cell for siblings in families.values() for cell in siblings]
         for cell in tqdm(cells, "Checking", unit="cell", leave=False, delay=2):
-            if keys := _searched(cell, self._checker.first(cell)):
-                self._join(arms, cell, keys)
+            keys, tuned = self._checker.first(cell).searched
+            if keys:
+                self._join(arms, cell, keys, tuned)
             else:
                 self._plain.append(self._job(cell))
         self._arms = list(arms.values())
@@ -75,10 +89,9 @@ class Plan:
         if not self._arms:
             return summary(work, len(jobs) - len(work))
         finished = len(jobs) - len(work)
-        undecided = [arm for arm in self._arms if not arm.winners and not arm.lost]
-        for arm in undecided:
-            work += [max(job.work or 0 for job in arm.trials.values())] * len(arm.cells)
-        more = " A search takes more trials if a rate at its edge wins." * bool(undecided)
+        work += [operations for arm in self._arms for operations in arm.work_to_come()]
+        may_grow = any(arm.work_to_come() and not arm.search.wide for arm in self._arms)
+        more = " A search takes more trials if a rate at its edge wins." * may_grow
         return summary(work, finished, "trials and cells") + more
 
     def next_round(self) -> list[Job]:
@@ -89,7 +102,9 @@ class Plan:
 
     def check_searches(self) -> None:
         if lost := [" ".join(overrides_of(arm.cells[0])) for arm in self._arms if arm.lost]:
-            raise RunError(f"Every trial diverged for {'; '.join(lost)}. Lower search.lr.")
+            raise RunError(
+                f"Every trial diverged at one length for {'; '.join(lost)}. Lower search.lr."
+            )
 
     def _known(self) -> Iterator[Job]:
         yield from self._plain
@@ -113,16 +128,19 @@ class Plan:
                     scores[choice] = math.nan
                 else:
                     return  # It failed for another cause, which the sweep reports.
-            missing, winner = next_step(arm.search, arm.keys, scores, arm.metric)
+            step: Any = next_trials if arm.search.wide else next_step
+            missing, winner = step(arm.search, arm.keys, scores, arm.metric)
             trial = {"seed": str(arm.search.seed), "trial": "true", "keep_weights": "false"}
             for choice in missing:
-                arm.trials[choice] = self._job(arm.cells[0] | _typed(choice) | trial)
+                length = choice.length(*arm.length) if arm.search.wide else {}
+                own = _typed(choice.settings() | length)
+                arm.trials[choice] = self._job(arm.cells[0] | own | trial)
             if winner:
-                tuned = _typed(winner) | {"tuned": f"[{','.join(arm.keys)}]"}
+                tuned = _typed(winner.settings()) | {"tuned": f"[{','.join(arm.tuned)}]"}
                 arm.winners = [self._job(cell | tuned) for cell in arm.cells]
             arm.lost = not missing and not winner
 
-    def _join(self, arms: dict[tuple, Arm], cell: Cell, keys: list[str]) -> None:
+    def _join(self, arms: dict[tuple, Arm], cell: Cell, keys: list[str], tuned: list[str]) -> None:
         search = search_of(self._checker.first(cell).cfg)
         run = self._run(cell)[0]
         if run.config["seed"] == search.seed:
@@ -130,7 +148,9 @@ class Plan:
         if not run.task.validation_metrics:
             raise InputError("A search needs validation data. Set val_size.")
         objective = run.task.validation_metrics[0]
-        arm = Arm([], search, keys, objective, metric_of(run.task, objective))
+        length = run.task.steps, run.training.warmup_steps, run.task.settings.curve_points
+        metric = metric_of(run.task, objective)
+        arm = Arm([], search, keys, tuned, objective, metric, length)
         shared = self._run(cell | {"seed": "0"})[0].folder, repr(arm)
         arms.setdefault(shared, arm).cells.append(cell)
 
@@ -147,16 +167,8 @@ class Plan:
         return Job(work, run.folder, overrides_of(cell))
 
 
-def _searched(cell: Cell, checked: Checked) -> list[str]:
-    """A key that the grid or the command line sets is not searched."""
-    if checked.cfg.search is None:
-        return []
-    fixed = {key.lstrip("+") for key in cell}
-    return [key for key in Choice._fields if key in checked.used - fixed]
-
-
-def _typed(choice: Choice) -> Cell:
-    return {key: as_typed(value) for key, value in choice.settings().items()}
+def _typed(settings: Mapping[str, Any]) -> Cell:
+    return {key: as_typed(value) for key, value in settings.items()}
 
 
 def _check_arguments(configs: Sequence[DictConfig], arguments: Sequence[str]) -> None:

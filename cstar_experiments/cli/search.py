@@ -43,11 +43,11 @@ def next_step(
             return [], None
         if len(rates) == 1 or winner.lr in rates[1:-1] or extensions == MOST_EXTENSIONS:
             return [], winner
-        rates = sorted([*rates, _beyond(winner.lr or 0, upwards=winner.lr == rates[-1])])
+        rates = sorted([*rates, beyond(winner.lr or 0, upwards=winner.lr == rates[-1])])
         extensions += 1
 
 
-def _beyond(rate: float, upwards: bool) -> float:
+def beyond(rate: float, upwards: bool) -> float:
     """The nearest of …, 1e-3, 3e-3, 1e-2, … to a step of √10 from `rate`."""
     power, half = divmod(round(2 * math.log10(rate)) + (1 if upwards else -1), 2)
     return float(f"{3 if half else 1}e{power}")

@@ -13,11 +13,12 @@ from cstar_experiments.cli.cells import build_run
 from cstar_experiments.cli.estimates import check
 from cstar_experiments.cli.grids import Cell, Grid
 from cstar_experiments.cli.keys import used_keys
-from cstar_experiments.settings import Training
+from cstar_experiments.cli.searched_keys import searched_keys
+from cstar_experiments.settings import REGULARISERS, Training
 from cstar_experiments.training.run import Run
 
 #: In the package's own tasks, these change neither the data nor any shape.
-NUMBERS = ("seed", "lr", "weight_decay", "clip_norm", "dropout", "penalty", "slope", "alpha")
+NUMBERS = ("seed", "lr", "clip_norm", "slope", "alpha", *({*REGULARISERS} - {"schedule"}))
 
 
 def family(cell: Cell) -> tuple:
@@ -31,6 +32,7 @@ def family(cell: Cell) -> tuple:
 class Checked:
     """A cell that has been composed, and is built and measured when that is needed."""
 
+    cell: Cell
     cfg: DictConfig
     here: bool
 
@@ -45,6 +47,10 @@ class Checked:
     @cached_property
     def work(self) -> float:
         return check(self.run, self.here)
+
+    @cached_property
+    def searched(self) -> tuple[list[str], list[str]]:
+        return searched_keys(self.cfg, self.used, {key.lstrip("+") for key in self.cell})
 
     @cached_property
     def speaks_for_siblings(self) -> bool:
@@ -64,7 +70,8 @@ class Checker:
     def first(self, cell: Cell) -> Checked:
         """The cell that stands for this one's family."""
         if family(cell) != self._family:
-            self._family, self._first = family(cell), Checked(self._grid.compose(cell), self._here)
+            self._first = Checked(cell, self._grid.compose(cell), self._here)
+            self._family = family(cell)
         return self._first
 
     def run(self, cell: Cell) -> tuple[Run, Checked]:
@@ -81,7 +88,7 @@ class Checker:
                 return replace(first.run, config=config).settled(), first
         except ValueError:
             pass  # The whole check says what is wrong.
-        own = Checked(self._grid.compose(cell), self._here)
+        own = Checked(cell, self._grid.compose(cell), self._here)
         return own.run, own
 
 

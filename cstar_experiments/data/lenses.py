@@ -51,10 +51,16 @@ def undistort(seen: np.ndarray, coefficients: Sequence[float], fisheye: bool) ->
 
 
 def widest_radius(coefficients: Sequence[float]) -> float:
-    """The radius at which the polynomial turns back. Beyond it, the model describes no lens."""
+    """The radius at which the polynomial turns back. Beyond it, the model describes no lens.
+
+    >>> [round(widest_radius([-1 / 12, 0, 0, k4]), 6) for k4 in (0, 1e-320)]
+    [2.0, 2.0]
+    """
     slope = np.array([1, *coefficients[:4]]) * [1, 3, 5, 7, 9]
-    squares = np.roots(slope[::-1])
-    return float(np.sqrt(squares.real[np.isreal(squares) & (squares.real > 0)].min(initial=np.inf)))
+    # The roots in 1 / r², whose leading coefficient is 1. In r², a tiny k would overflow them.
+    roots = np.roots(slope)
+    largest = float(roots.real[np.isreal(roots)].max(initial=0))
+    return largest**-0.5 if largest else np.inf
 
 
 def _cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -122,7 +122,9 @@ def _of_first_largest(axes: tuple[int, ...], primals: tuple, tangents: tuple) ->
     def taken(tangent: Array) -> Array:
         return jnp.where(chosen == numbers, tangent, 0).sum(axes, keepdims=True)
 
-    return _largest_along(x, axes), unfused(taken, tangent)
+    # On a GPU, the branch that keeps it unfused would cost a round trip to the host.
+    on_cpu = jax.default_backend() == "cpu"
+    return _largest_along(x, axes), unfused(taken, tangent) if on_cpu else taken(tangent)
 
 
 def _places(x: Array, axes: tuple[int, ...]) -> list[Array]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax
@@ -178,7 +177,7 @@ class SubmodelMLP(nn.Module):
 
     @nn.nowrap
     def _layer(self, count: int, size: int, depth: int) -> Layer:
-        inputs, outputs = list(pairwise(self.units))[depth]
+        inputs, outputs = self._inputs(depth), self.units[depth + 1]
         if self.initialisation == "calibrated":
             variance = 4 / (inputs * sum(self.blocks()) ** 2)
         else:
@@ -195,6 +194,10 @@ class SubmodelMLP(nn.Module):
             kernel = jnp.einsum("gmkoi->gkomi", stored)
         shape = (count, size, size, outputs)
         return Layer(kernel, self.param(f"{name}_bias", nn.zeros, shape, self.param_dtype))
+
+    @nn.nowrap
+    def _inputs(self, depth: int) -> int:
+        return self.units[depth]
 
     @nn.nowrap
     def _method(self, size: int, batch: int, diagonal_only: bool) -> str:

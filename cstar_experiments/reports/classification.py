@@ -80,7 +80,8 @@ def _tuned_table1(variant: Variant) -> Table:
     for place in places(**{key: variant.values(key, order) for key, order in orders.items()}):
         if cell := variant.cell(place):
             dataset, submodels, net, _ = place.values()
-            chosen = typed({key: cell[0].settings[key] for key in ("init", "lr")})
+            settings, keys = cell[0].settings, dict.fromkeys(["init", "lr", *cell[0].searched])
+            chosen = typed({key: settings[key] for key in keys if key in settings})
             theirs = dict(zip(PAIR, paper.TABLE1.get((dataset, submodels), ())[::2], strict=False))
             scores = [mean_of(cell, metric) for metric in METRICS]
             row = [*(label(*setting) for setting in place.items()), parameters_of(cell)]

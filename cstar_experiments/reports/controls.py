@@ -4,56 +4,84 @@ from collections.abc import Iterator, Sequence
 
 from cstar_experiments.records.record import Record
 from cstar_experiments.reports import paper
-from cstar_experiments.reports.classification import PAIR, SPREAD, pair_entries, table2_width
-from cstar_experiments.reports.items import Estimate, Report, Table, mean_of
-from cstar_experiments.reports.pivot import label, pivot, places, present
-from cstar_experiments.reports.variants import variants
+from cstar_experiments.reports.arms import lead
+from cstar_experiments.reports.classification import PAIR, SPREAD
+from cstar_experiments.reports.items import Cell, Estimate, Report, Table, mean_of, parameters_of
+from cstar_experiments.reports.pivot import Place, label, places, present
+from cstar_experiments.reports.variants import Variant, variants
+from cstar_experiments.reports.verdicts import ACCURACY
+
+PLACE = ("dataset", "submodels", "partition")
 
 
 def controls(records: Sequence[Record]) -> Iterator[Table]:
-    for variant in variants(records, ("dataset", "partition", "algebra"), table2_width):
-        cells = places(**{key: present(variant, key) for key in ("dataset", "partition")})
-        rows = pivot(variant, cells, "algebra", PAIR, lambda _, nets: pair_entries(nets, "average"))
+    for variant in variants(records, (*PLACE, "algebra", "model", "width")):
+        every = places(**{key: present(variant, key) for key in PLACE})
+        rows = [row for place in every for row in _rivals(variant, place)]
         notes = [
-            f"{SPREAD} Difference is noncommutative minus commutative, seed by seed.",
+            f"{SPREAD} Lead is the noncommutative net's over that row's net, seed by seed, with "
+            "its 95 % interval.",
             "With the same subset, a sub-model's partners bring no new data. With shuffled labels "
             "they bring wrong data, and only the one sub-model with true labels is scored.",
         ]
         if rows:
             title = variant.title("Controls: test accuracy by what the partners train on")
-            headers = [
-                "Data set",
-                "Partners",
-                *(label("algebra", net) for net in PAIR),
-                "Difference",
-            ]
-            yield Table(title, headers, rows, [*notes, *variant.notes()])
+            headers = ["Data set", "Sub-models", "Partners", "Net", "Width", "Parameters"]
+            yield Table(title, [*headers, "Average", "Lead"], rows, [*notes, *variant.notes()])
+
+
+def _rivals(variant: Variant, place: Place) -> Iterator[list[Cell]]:
+    """The noncommutative net, then each of the others."""
+    cells = [cell for cell in variant.cells if place.items() <= cell[0].settings.items()]
+    ours = [cell for cell in cells if cell[0].settings["algebra"] == "matrix"]
+    others = [cell for cell in cells if cell not in ours]
+    for cell in ours + sorted(others, key=lambda cell: cell[0].metrics["parameters"]):
+        settings = cell[0].settings
+        model = {"cstar": "", "skips": ", with skips"}.get(
+            settings["model"], f", {settings['model']}"
+        )
+        compared = len(ours) == 1 and cell in others
+        yield [
+            *(label(*setting) for setting in place.items()),
+            label("algebra", settings["algebra"]) + model,
+            settings["width"],
+            parameters_of(cell),
+            mean_of(cell, "average"),
+            lead(ours[0], cell, "average", ACCURACY) if compared else "",
+        ]
 
 
 def sensitivity(records: Sequence[Record]) -> Iterator[Table]:
-    axes = ("bias", "power", "gain")
-    for variant in variants(records, ("dataset", *axes)) if records else []:
+    axes = ("dataset", "bias", "power", "gain", "draw")
+    for variant in variants(records, axes) if records else []:
         datasets = present(variant, "dataset")
-        run = sorted({tuple(r.settings[key] for key in axes) for r in variant.records})
-        rows = pivot(
-            variant,
-            [dict(zip(axes, values, strict=True)) for values in run],
-            "dataset",
-            datasets,
-            lambda _, cells: [mean_of(cell, "average") for cell in cells.values()],
-        )
+        cells = {(_reading(cell[0]), cell[0].settings["dataset"]): cell for cell in variant.cells}
+        rows: list[list[Cell]] = [
+            [
+                label("bias", reading[0]),
+                *(("Equinox's default", "") if reading[1] else (f"{n:g}" for n in reading[2:])),
+                *(mean_of(cells.get((reading, name), ()), "average") for name in datasets),
+            ]
+            for reading in sorted({reading for reading, _ in cells})
+        ]
         for net in PAIR:
             published = [paper.TABLE2.get(dataset, {}).get(net) for dataset in datasets]
             names = [f"Paper, {label('algebra', net).lower()}", "", ""]
             rows.append([*names, *(Estimate(*pair) if pair else None for pair in published)])
         notes = [
             f"{SPREAD} A weight's variance is gain / (inputs × d^power), and biases start at zero.",
+            "Equinox, the paper's library, draws weights and biases from U(±1/√inputs).",
             "The paper's equations add a bias once, and its Listing 1 once per input.",
             *variant.notes("Gain 4 and power 2 are calibrated: fitted to the paper's accuracies."),
         ]
         title = variant.title("Sensitivity: average test accuracy in Table 2's setting")
         headers = ["Bias", "Power", "Gain", *(label("dataset", name) for name in datasets)]
         yield Table(title, headers, rows, notes)
+
+
+def _reading(record: Record) -> tuple[str, bool, float, float]:
+    settings = record.settings
+    return settings["bias"], "draw" in settings, settings["power"], settings["gain"]
 
 
 REPORTS = {

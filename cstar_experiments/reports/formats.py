@@ -70,6 +70,7 @@ def as_csv(tables: Sequence[Table]) -> str:
 def _unique(headers: Sequence[str]) -> list[str]:
     """A repeated header, such as Paper, takes on the last one before it that is not."""
     names, owner = [], ""
+    headers = list(map(str, headers))  # A setting's value may be a number.
     for header in headers:
         repeated = headers.count(header) > 1
         owner = owner if repeated else header

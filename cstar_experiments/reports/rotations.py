@@ -31,7 +31,9 @@ SOURCE = "Published: Cohen and Welling, arXiv:1602.07576, who did not run p4m on
 
 def rotations(records: Sequence[Record]) -> Iterator[Table | Figure]:
     # The nets differ by design in their epochs and dropout, so those are columns.
-    for variant in variants(records, ("algebra", "algebra.", "epochs", "dropout")):
+    for variant in variants(
+        records, ("algebra", "algebra.", "epochs", "dropout", "search.dropout")
+    ):
         cells = sorted(variant.cells, key=_order)
         plains = [cell for cell in cells if cell[0].details["group"] == "real"]
         dataset = variant.shared.get("dataset", "mnist")

@@ -1,55 +1,68 @@
-"""Every trial of the fair protocol's searches."""
+"""Every trial of the searches."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from typing import Any
 
-from cstar_experiments.records.metrics import best_of
 from cstar_experiments.records.record import Record
 from cstar_experiments.reports.items import Cell, Estimate, Report, Table
+from cstar_experiments.reports.pivot import label
 from cstar_experiments.reports.variants import Variant, caveats, natural_order, typed, variants
+from cstar_experiments.settings import REGULARISERS
 
+SEARCHED = ("init", "lr", *REGULARISERS)
+#: The keys by which a search shortens a trial.
+LENGTH = ("steps", "curve_points", "warmup_steps")
 NOTES = (
-    "Each entry is one trial's score at its best validation point, on the search's own seed. A "
+    "Each row is one trial's score at its best validation point, on the search's own seed. A "
     "picture has nothing held out, so its score is that of the fit.",
-    "An empty entry was not tried, or diverged.",
+    "A trial is chosen if a finished run has its settings. One that diverged is not listed.",
 )
 
 
 def search(records: Sequence[Record]) -> Iterator[Table]:
+    chosen = {_recipe(record) for record in records if record.searched}
     trials = defaultdict(list)
     for record in records:
         if record.trial:
             metric = record.objective or "psnr"
-            trials[record.config["experiment"], record.config["scale"], metric].append(record)
-    for (experiment, _, metric), runs in sorted(trials.items()):
-        rates = sorted({record.settings["lr"] for record in runs})
-        arms = sorted(variants(runs, ("init", "lr")), key=_order)
-        rows = [row for arm in arms for row in _rows(arm, rates, metric)]
-        title = replace(arms[0], distinct={}).title(f"Trials of {experiment}: {metric}")
-        headers = ["Cell", "init", *(f"lr={rate:g}" for rate in rates), "Best lr"]
+            kind = (record.config.get(key, "paper") for key in ("experiment", "scale", "protocol"))
+            trials[*kind, metric].append(record)
+    for (experiment, scale, protocol, metric), runs in sorted(trials.items()):
+        keys = [key for key in SEARCHED if len({run.settings.get(key) for run in runs}) > 1]
+        arms = sorted(variants(runs, (*SEARCHED, *LENGTH)), key=_order)
+        rows = [row for arm in arms for row in _rows(arm, keys, metric, chosen)]
+        title = Variant([], {"scale": scale, "protocol": protocol}, {}).title(
+            f"Trials of {experiment}: {metric}"
+        )
         minutes = sum(record.provenance["seconds"] for record in runs) / 60
         notes = [*NOTES, *caveats(runs, "init=calibrated was fitted to the paper's accuracies.")]
-        yield Table(title, headers, rows, [*notes, f"{len(runs)} trials, {minutes:,.1f} minutes."])
+        notes.append(f"{len(runs)} trials, {minutes:,.1f} minutes.")
+        yield Table(title, ["Cell", "Steps", *keys, "Score", "Chosen"], rows, notes)
 
 
-def _rows(arm: Variant, rates: Sequence[float], metric: str) -> Iterator[list[Cell]]:
-    # The search settles a tie in favour of a rate inside its range.
-    tried = arm.values("lr")
-    runs = sorted(
-        arm.records,
-        key=lambda run: (
-            run.settings["lr"] in (tried[0], tried[-1]),
-            run.settings["lr"],
-            run.settings.get("init") != "standard",
-        ),
-    )
-    best = runs[best_of([run.metrics[metric] for run in runs], runs[0].metric(metric))].settings
-    for init in arm.values("init"):
-        own = {r.settings["lr"]: r.metrics[metric] for r in runs if r.settings.get("init") == init}
-        scores = [Estimate(own[rate], style="#.4g") if rate in own else None for rate in rates]
-        winner = f"{best['lr']:g}" if best.get("init") == init else None
-        yield [typed(arm.distinct), init, *scores, winner]
+def _rows(arm: Variant, keys: Sequence[str], metric: str, chosen: set) -> Iterator[list[Cell]]:
+    """By length, and the best of each length last."""
+
+    def order(run: Record) -> tuple[int, float]:
+        return run.provenance["steps"], run.metric(metric).sign() * run.metrics[metric]
+
+    coupling = arm.shared.get("coupling")
+    for run in sorted(arm.records, key=order):
+        yield [
+            typed({**arm.distinct, **({"coupling": coupling} if coupling else {})}),
+            run.provenance["steps"],
+            *(label(key, run.config[key]) if key in run.config else None for key in keys),
+            Estimate(run.metrics[metric], style="#.4g"),
+            "yes" if _recipe(run) in chosen else "",
+        ]
+
+
+def _recipe(record: Record) -> frozenset[tuple[str, Any]]:
+    """What a trial shares with the runs that took its settings."""
+    own = {k: v for k, v in record.settings.items() if k.split(".")[0] not in ("search", "trial")}
+    data = str(record.provenance.get("data"))
+    return frozenset((own | {"seed": None, "data": data}).items())
 
 
 def _order(arm: Variant) -> list[tuple[str, tuple]]:

@@ -20,6 +20,7 @@ from cstar_experiments.data.partitions import Partition, subsets
 from cstar_experiments.errors import InputError, unknown
 from cstar_experiments.nets.couplings import CoupledNet, Mixture
 from cstar_experiments.nets.separate import SeparateNets
+from cstar_experiments.nets.skip_mlp import SkipMLP
 from cstar_experiments.nets.submodel_mlp import SubmodelMLP, submodel_loss
 from cstar_experiments.records.metrics import Better
 from cstar_experiments.settings import (
@@ -129,12 +130,13 @@ class Classification(LabelledTask[ClassificationSettings]):
     def network(self) -> Any:
         """The net: a Flax module with the methods of `SubmodelMLP`, on flattened pictures."""
         s = self.settings
-        if s.model.name != "cstar":
-            raise unknown("model for this experiment", s.model.name, ["cstar"])
+        models = {"cstar": SubmodelMLP} | ({} if self._coupling else {"skips": SkipMLP})
+        if s.model.name not in models:
+            raise unknown("model for this experiment and coupling", s.model.name, models)
         units = (math.prod(self.shape), *[self._width] * (s.depth - 1), self.classes)
         if self._coupling:
             return coupled_net(s, self._coupling, units, self._nonlinearity)
-        return SubmodelMLP(
+        return models[s.model.name](
             self.algebra, units, s.method, s.init, self._nonlinearity, dropout=self._dropout
         )
 

@@ -54,8 +54,8 @@ class DigitSumSettings(LabelledSettings):
 
     @classmethod
     def idle(cls, config: Mapping[str, Any]) -> set[str]:
-        """The net sees features that were computed once, so there are no pictures to move."""
-        return super().idle(config) | {"augment"}
+        """The net sees features that were computed once, so there are no pictures to alter."""
+        return super().idle(config) | {"augment", "input_dropout"}
 
 
 class DigitSums(LabelledTask[DigitSumSettings]):

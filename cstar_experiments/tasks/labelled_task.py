@@ -16,12 +16,14 @@ from cstar_experiments.data.inputs import Inputs, scaled
 from cstar_experiments.data.splits import CURVE_ITEMS, Splits
 from cstar_experiments.data.targets import Target
 from cstar_experiments.errors import InputError
+from cstar_experiments.layers.dropout import coarse_mask
 from cstar_experiments.records.metrics import Better, Metric, on_splits
 from cstar_experiments.settings import (
     Augment,
     ClassLoss,
     Count,
     CountOrShare,
+    DropRate,
     EpochSettings,
     NetSettings,
     added,
@@ -29,7 +31,7 @@ from cstar_experiments.settings import (
 )
 from cstar_experiments.tasks.augmentation import augmented
 from cstar_experiments.tasks.class_scores import PROBABILITIES, accuracies, probability_scores
-from cstar_experiments.tasks.net_task import AUGMENT, NetTask
+from cstar_experiments.tasks.net_task import AUGMENT, INPUT_DROPOUT, NetTask
 from cstar_experiments.tasks.value_scores import VALUES, value_scores
 from cstar_experiments.training.task import Params
 
@@ -42,6 +44,7 @@ class LabelledSettings(NetSettings, EpochSettings):
     test_size: Count | None
     loss: ClassLoss = added("cross_entropy")
     augment: Augment = added(())
+    input_dropout: DropRate = added(0.0)
 
 
 S = TypeVar("S", bound=LabelledSettings)
@@ -133,6 +136,8 @@ class LabelledTask(NetTask[S]):
         if moves := stock_value(self.settings, "augment"):
             pictures = x.reshape(-1, *self.shape)
             x = augmented(pictures, moves, jax.random.fold_in(key, AUGMENT)).reshape(x.shape)
+        if rate := stock_value(self.settings, "input_dropout"):
+            x *= coarse_mask(jax.random.fold_in(key, INPUT_DROPOUT), rate, x.shape)
         return x
 
     def _label_errors(self, outputs: Array, labels: Array) -> Array:

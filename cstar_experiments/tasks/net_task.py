@@ -17,7 +17,7 @@ from cstar_experiments.training.task import Params, Task
 
 S = TypeVar("S", bound=Settings)
 #: Folded into a step's key. Scenes fold in their rays' numbers, which lie below these.
-DROPOUT, AUGMENT = 2**31 - 1, 2**31 - 2
+DROPOUT, AUGMENT, TURN, INPUT_DROPOUT = (2**31 - number for number in range(1, 5))
 _ERRORS = {"squared": lambda y, target: (y - target) ** 2, "huber": optax.huber_loss}
 
 

@@ -26,6 +26,7 @@ from cstar_experiments.nets.plane_cnn import KERNEL, PlaneCNN
 from cstar_experiments.settings import Count
 from cstar_experiments.tasks.augmentation import turned
 from cstar_experiments.tasks.labelled_task import LabelledSettings, LabelledTask
+from cstar_experiments.tasks.net_task import TURN
 from cstar_experiments.training.predictor import Predictor
 from cstar_experiments.training.task import Cost, Params, Results
 
@@ -33,8 +34,6 @@ from cstar_experiments.training.task import Cost, Params, Results
 PLAIN_WIDTH = 20
 #: The most training pictures, unless `train_size` asks for more.
 TRAIN_SIZE = 12_000
-#: Folded into a step's key, below the numbers that `net_task` folds in.
-TURN = 2**31 - 3
 STAND_IN = "Stand-in data: MNIST as we turned it, not the published rotated MNIST."
 TURNED = "Pictures are turned by uniform angles. Each test picture counts test_turns times."
 

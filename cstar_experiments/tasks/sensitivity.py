@@ -1,15 +1,18 @@
 """The sub-model task under other readings of what the paper leaves open."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
+import jax
 from flax import linen as nn
 from pydantic import Field
 
 from cstar_experiments.errors import InputError
+from cstar_experiments.layers.initialisers import uniform
 from cstar_experiments.nets.submodel_methods import Layer
 from cstar_experiments.nets.submodel_mlp import SubmodelMLP
-from cstar_experiments.settings import NonNegative, Positive
+from cstar_experiments.settings import NonNegative, Positive, added, stock_value
 from cstar_experiments.tasks.classification import Classification, ClassificationSettings
 from cstar_experiments.training.task import Params
 
@@ -21,6 +24,17 @@ class SensitivitySettings(ClassificationSettings):
     gain: Positive
     power: Annotated[NonNegative, Field(le=8)]
     bias: Literal["once", "per_input"]
+    #: `equinox` is that library's default, U(±1/√inputs) for weights and biases.
+    draw: Literal["scaled", "equinox"] = added("scaled")
+
+    def __post_init__(self) -> None:
+        if stock_value(self, "draw") == "equinox":  # A grid's gains and powers then make one run.
+            vars(self).update(gain=1 / 3, power=0.0)
+
+    @classmethod
+    def idle(cls, config: Mapping[str, Any]) -> set[str]:
+        unscaled = config.get("draw") == "equinox"
+        return super().idle(config) | ({"gain", "power"} if unscaled else set())
 
 
 class _BiasPerInput(SubmodelMLP):
@@ -40,6 +54,8 @@ class Sensitivity(Classification):
     def network(self) -> Any:
         if self._coupling:
             raise InputError("experiment=sensitivity varies the weights of coupling=dense alone.")
+        if self.settings.model.name == "skips":
+            return self._own_network()
         net = super().network()
         if self.settings.bias == "once":
             return net
@@ -57,5 +73,12 @@ class Sensitivity(Classification):
 
     def init(self, key: Any) -> Params:
         s = self.settings
+        equinox = stock_value(s, "draw") == "equinox"
         factor = (s.gain / 4 * self.nets ** (2 - s.power)) ** 0.5
-        return {"params": {k: factor * v for k, v in super().init(key)["params"].items()}}
+        params = {name: factor * value for name, value in super().init(key)["params"].items()}
+        for number, name in enumerate(sorted(params) if equinox else ()):
+            if name.endswith("_bias"):
+                bound = params[name.replace("_bias", "_kernel")].shape[-1] ** -0.5
+                own = jax.random.fold_in(key, number)
+                params[name] = uniform(own, params[name].shape, bound=bound)
+        return {"params": params}

@@ -1,0 +1,2 @@
+# Separate MLPs with free skip connections: a control, for algebra=diagonal.
+name: skips

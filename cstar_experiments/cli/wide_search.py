@@ -1,0 +1,117 @@
+"""One cell's search over its initialisation, rate, schedule and regularisers.
+
+It has three stages, each three times as long as the one before. Only the best trials go on.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+from cstar_experiments.cli.search import beyond
+from cstar_experiments.records.metrics import Metric
+from cstar_experiments.settings import REGULARISERS, Search
+
+#: A trial of each stage takes the cell's steps divided by this.
+DIVISORS = (9, 3, 1)
+FINALISTS = 2
+#: A short trial's curve is as dense as the cell's, but has so many points at least.
+LEAST_POINTS = 10
+
+
+class Trial(NamedTuple):
+    """The keys that it sets; the others stay as the cell has them."""
+
+    values: tuple[tuple[str, Any], ...]
+    divisor: int
+
+    def settings(self) -> dict[str, Any]:
+        return dict(self.values)
+
+    def changed(self, **values: Any) -> "Trial":
+        return self._replace(values=tuple(sorted((self.settings() | values).items())))
+
+    def length(self, steps: int, warmup: int, points: int) -> dict[str, int]:
+        """The keys that shorten a cell with so many steps, warm-up steps and curve points."""
+        if self.divisor == 1:
+            return {}
+        rising, rest = warmup // self.divisor, math.ceil((steps - warmup) / self.divisor)
+        points = min(points, max(points // self.divisor, LEAST_POINTS))
+        keys = {"steps": rising + rest, "curve_points": points}
+        return keys | {"warmup_steps": rising} if warmup else keys
+
+
+def next_trials(
+    search: Search, keys: Sequence[str], scores: Mapping[Trial, float], metric: Metric
+) -> tuple[list[Trial], Trial | None]:
+    """The trials that `scores` still lacks; or none, and the winner.
+
+    A trial that diverged scores NaN. If all of a stage did, there is no winner.
+    """
+
+    def ranked(trials: Sequence[Trial]) -> list[Trial]:
+        """Of equal scores, the earlier trial wins, so a key with no effect stays as it was."""
+        sound = [trial for trial in trials if not math.isnan(scores[trial])]
+        return sorted(sound, key=lambda trial: -metric.sign() * scores[trial])
+
+    for trials in _rounds(search, keys, ranked):
+        if missing := [trial for trial in dict.fromkeys(trials) if trial not in scores]:
+            return missing, None
+        if not ranked(trials):
+            return [], None
+    return [], ranked(trials)[0]
+
+
+def planned_divisors(search: Search, keys: Sequence[str]) -> list[int]:
+    """One for each trial, in their order. They do not depend on the scores."""
+    trials = dict.fromkeys(trial for each in _rounds(search, keys, list) for trial in each)
+    return [trial.divisor for trial in trials]
+
+
+def _rounds(
+    search: Search, keys: Sequence[str], ranked: Callable[[Sequence[Trial]], list[Trial]]
+) -> Iterator[list[Trial]]:
+    """After each round, its stage's trials so far. They are scored before the next is asked for."""
+    short, middle, whole = DIVISORS
+    rates = sorted(set(search.lr))
+    grid: dict[str, Sequence[Any]] = {
+        "lr": [*rates[1:-1], rates[0], rates[-1]],
+        "init": search.init,
+    }
+    grid = {key: values for key, values in grid.items() if key in keys}
+    vary_rate = "lr" in keys and len(rates) > 1
+    empty = Trial((), short)
+    trials = [
+        empty.changed(**dict(zip(grid, each, strict=True))) for each in product(*grid.values())
+    ]
+    if len(set(trials)) > 1:
+        yield trials
+        if vary_rate:
+            best = ranked(trials)[0]
+            trials += [best.changed(lr=lr) for lr in _further_rates(best.settings()["lr"], rates)]
+            yield trials
+        trials = ranked(trials)
+
+    trials = [trials[0]._replace(divisor=middle)]
+    best = trials[0]
+    for key in filter(keys.__contains__, REGULARISERS):
+        trials += [best.changed(**{key: value}) for value in getattr(search, key)]
+        yield trials
+        best = ranked(trials)[0]
+    if vary_rate:  # A longer run, a schedule and a regulariser each move the best rate.
+        trials += [best.changed(lr=_rounded(best.settings()["lr"] * f)) for f in (1 / 3, 3)]
+    yield trials
+    yield [trial._replace(divisor=whole) for trial in ranked(trials)[:FINALISTS]]
+
+
+def _further_rates(best: float, rates: Sequence[float]) -> list[float]:
+    """Two steps past an edge that won; or else halfway to each neighbour."""
+    if best in (rates[0], rates[-1]):
+        upwards = best == rates[-1]
+        return [first := beyond(best, upwards), beyond(first, upwards)]
+    place = rates.index(best)
+    return [_rounded(math.sqrt(best * rates[place + side])) for side in (-1, 1)]
+
+
+def _rounded(rate: float) -> float:
+    return float(f"{rate:.1e}")

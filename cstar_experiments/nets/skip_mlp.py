@@ -1,0 +1,53 @@
+"""Separate MLPs with skip connections, as a control for the noncommutative net."""
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+from flax import linen as nn
+from jaxtyping import Array, Float
+
+from cstar_experiments.algebras import AlgebraError
+from cstar_experiments.nets.submodel_dropout import masked
+from cstar_experiments.nets.submodel_methods import Outputs, stacked_product
+from cstar_experiments.nets.submodel_mlp import Prepared, SubmodelMLP
+
+
+class SkipMLP(SubmodelMLP):
+    """Each layer of a sub-model reads its input and all its earlier hidden layers.
+
+    A noncommutative sub-model is such a net too (see `submodel_methods.fold`), but its skips are
+    products of weights that all sub-models train. Here they are free, and nothing is shared.
+    """
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if max(self.blocks()) > 1:
+            raise AlgebraError("The nets of model=skips do not interact. Pass algebra=diagonal.")
+
+    @nn.nowrap
+    def flops(self, batch: int) -> int:
+        weights = sum(self._inputs(depth) * size for depth, size in enumerate(self.units[1:]))
+        return 6 * len(self.blocks()) * batch * weights
+
+    @nn.nowrap
+    def activation_bytes(self, batch: int) -> int:
+        read = sum(map(self._inputs, range(len(self.units) - 1)))
+        return super().activation_bytes(batch) + 4 * len(self.blocks()) * batch * read
+
+    @nn.nowrap
+    def _inputs(self, depth: int) -> int:
+        return sum(self.units[: depth + 1])
+
+    @nn.nowrap
+    def _method(self, size: int, batch: int, diagonal_only: bool) -> str:
+        return "column"
+
+    @nn.nowrap
+    def _run(
+        self, weights: Prepared, x: Float[Array, "g j batch i"], masks: Sequence[Array] = ()
+    ) -> Outputs:
+        activation, read = masked(self.activation, masks), x[:, 0]
+        for kernel, bias in weights.layers or ():
+            z = stacked_product(kernel[:, 0, :, 0], read) + bias[:, 0]
+            read = jnp.concatenate([read, activation(z)], -1)
+        return Outputs(z[:, None], jnp.zeros_like(z[:, None]))
