@@ -31,7 +31,11 @@ def search(records: Sequence[Record]) -> Iterator[Table]:
     for (experiment, scale, protocol, metric), runs in sorted(trials.items()):
         keys = [key for key in SEARCHED if len({run.settings.get(key) for run in runs}) > 1]
         arms = sorted(variants(runs, (*SEARCHED, *LENGTH)), key=_order)
-        rows = [row for arm in arms for row in _rows(arm, keys, metric, chosen)]
+        rows = [
+            [name, *row]
+            for arm, name in zip(arms, _names(arms), strict=True)
+            for row in _rows(arm, keys, metric, chosen)
+        ]
         title = Variant([], {"scale": scale, "protocol": protocol}, {}).title(
             f"Trials of {experiment}: {metric}"
         )
@@ -47,15 +51,19 @@ def _rows(arm: Variant, keys: Sequence[str], metric: str, chosen: set) -> Iterat
     def order(run: Record) -> tuple[int, float]:
         return run.provenance["steps"], run.metric(metric).sign() * run.metrics[metric]
 
-    coupling = arm.shared.get("coupling")
     for run in sorted(arm.records, key=order):
         yield [
-            typed({**arm.distinct, **({"coupling": coupling} if coupling else {})}),
             run.provenance["steps"],
             *(label(key, run.config[key]) if key in run.config else None for key in keys),
             Estimate(run.metrics[metric], style="#.4g"),
             "yes" if _recipe(run) in chosen else "",
         ]
+
+
+def _names(arms: Sequence[Variant]) -> list[str]:
+    """The settings that not all cells have."""
+    common = set.intersection(*({*arm.shared.items()} for arm in arms))
+    return [typed({k: v for k, v in arm.shared.items() if (k, v) not in common}) for arm in arms]
 
 
 def _recipe(record: Record) -> frozenset[tuple[str, Any]]:
@@ -66,8 +74,8 @@ def _recipe(record: Record) -> frozenset[tuple[str, Any]]:
 
 
 def _order(arm: Variant) -> list[tuple[str, tuple]]:
-    first = sorted(arm.distinct, key=lambda key: key not in ("dataset", "train_size", "submodels"))
-    return [(key, natural_order(arm.distinct[key])) for key in first]
+    first = sorted(arm.shared, key=lambda key: key not in ("dataset", "train_size", "submodels"))
+    return [(key, natural_order(arm.shared[key])) for key in first]
 
 
 REPORTS = {"search": Report(None, search)}

@@ -8,7 +8,8 @@ BATCH, SIDE, CLASSES = 128, 28, 10
 def ours(algebra: str) -> Timed:
     from benchmarks.training import steps
 
-    side = steps("ours", "experiment=rotations", f"algebra={algebra}", "dataset=custom", count=2)
+    # As many steps to a call as the training loop takes on two cores.
+    side = steps("ours", "experiment=rotations", f"algebra={algebra}", "dataset=custom", count=6)
     return side.build(**side.arguments)
 
 
