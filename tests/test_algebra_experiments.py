@@ -63,6 +63,18 @@ def test_every_algebra_gets_the_same_number_of_parameters(choice):
         assert count == net.parameters((28, 28, 1)) == pytest.approx(100_000, rel=0.02)
 
 
+@pytest.mark.parametrize("model", ["model=cstar", "model=cstar_conv"])
+def test_the_control_has_as_many_real_units_as_the_algebra_in_every_layer(model):
+    def units(*words):
+        task = composed_run("experiment=algebras", model, *words).task
+        layers = jax.eval_shape(task.init, jax.random.key(0))["params"]
+        return [layer["bias"].size for layer in layers.values()]
+
+    assert (
+        units("algebra=real", "wide_as=4") == units("algebra=quaternion") != units("algebra=real")
+    )
+
+
 @pytest.mark.slow
 def test_the_algebras_learn_and_are_reported_beside_the_real_net(cstar):
     records = cstar.train("-m", "experiment=algebras", "scale=smoke", "steps=60")
@@ -72,7 +84,12 @@ def test_the_algebras_learn_and_are_reported_beside_the_real_net(cstar):
         next(r.metrics["accuracy"] for r in records if f"-cstar-{name}-" in r.folder.name)
         for name in ("real", "quaternion")
     )
+    words = ["experiment=algebras", "scale=smoke", "steps=60", "algebra=real", "model=cstar"]
+    (wide,) = (r for r in cstar.train(*words, "wide_as=4") if "wide_as" in r.settings)
     printed = " ".join(cstar.report("algebras").split())
+    units, control = ", ".join(map(str, wide.details["widths"])), wide.metrics["accuracy"]
+    scores = (f"{score:z.3f} (n=1)" for score in (quaternion, control, quaternion - control))
+    assert f"Dense quaternion {units} {' '.join(scores)}" in printed
     assert f"4 associative, C* {quaternion:.3f} (n=1) {quaternion - real:z.3f} (n=1)" in printed
     assert (cstar.runs / "reports/algebras.png").exists()
 
@@ -123,6 +140,7 @@ def test_an_own_table_trains_on_own_pictures_from_the_wheel(cstar, tmp_path):
         ("algebras algebra=custom", "algebra.path="),
         ("algebras algebra=functions", "cannot use the algebra"),
         ("algebras model=cstar_conv depth=2", "depth=3 or more"),
+        ("algebras algebra=complex wide_as=4", "wide_as needs algebra=real"),
         ("algebras train_size=601", "only 600 images"),
         ("convolutional algebra=circulant", "same function"),
         ("convolutional method=folded", "no method 'folded'"),

@@ -8,6 +8,7 @@ experiment: algebras
 task: cstar_experiments.tasks.packed_images.PackedImages
 parameters: 100000 # Every net is as wide as brings it closest to this many
 width: null # Elements per layer; wins over parameters
+wide_as: null # A dimension: the real net gets as many units as an algebra of it has
 activation: coordinates # or diagonal, fourier
 rows: {diagonal: 4, circulant: 4, block_diagonal: 3}
 submodels: ${oc.select:rows.${algebra_name},2} # The size of the matrices

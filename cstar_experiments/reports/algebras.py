@@ -23,6 +23,8 @@ from cstar_experiments.reports.variants import Variant, typed, variants
 MODELS = {"cstar": "Dense", "cstar_conv": "Convolutional"}
 LAWS = {"commutative": "commutative", "associative": "associative", "cstar": "C*"}
 REAL = "real"
+EQUAL_WIDTH = ["Model", "Algebra", "Real units", "Its net", "Real net", "Minus real"]
+EQUAL_WIDTH += ["Its parameters", "The real net's"]
 SPREAD = "Mean ± standard deviation over n seeds. A difference pairs its two nets by seed."
 
 #: For each algebra's label and each model, one record per seed.
@@ -30,7 +32,7 @@ Nets = dict[str, dict[str, Sequence[Record]]]
 
 
 def algebras(records: Sequence[Record]) -> Iterator[Table | Figure]:
-    for variant in variants(records, ("model", "algebra", "algebra.")):
+    for variant in variants(records, ("model", "algebra", "algebra.", "wide_as")):
         nets = _by_algebra(variant)
         models = variant.values("model")
         real = nets.get(REAL, {})
@@ -60,9 +62,49 @@ def algebras(records: Sequence[Record]) -> Iterator[Table | Figure]:
         title = variant.title(f"Test {word} by algebra{_on(variant)}")
         shared = "All algebras share one learning rate, which was not tuned for any of them."
         untuned = [shared] * ("lr" in variant.shared)
-        yield Table(title, headers, rows, [SPREAD, *untuned, *variant.notes()])
+        notes = [SPREAD, *untuned, *variant.notes()]
+        if nets or not variant.cells:
+            yield Table(title, headers, rows, notes)
+        if controls := [cell for cell in variant.cells if _is_control(cell[0])]:
+            yield Table(
+                variant.title(f"Test {word} against a real net of equal width{_on(variant)}"),
+                EQUAL_WIDTH,
+                list(_at_equal_width(nets, controls, metric, style)),
+                notes,
+            )
         if nets:
             yield Figure(title, _dots(title, nets, models, metric), [SPREAD])
+
+
+def _at_equal_width(
+    nets: Nets, controls: Sequence[Sequence[Record]], metric: str, style: str
+) -> Iterator[list[Cell]]:
+    """Sets each control beside the nets that have its real units in every layer."""
+    for control in sorted(controls, key=lambda c: (c[0].settings["model"], _units(c[0]))):
+        model, units = control[0].settings["model"], _units(control[0])
+        own = {name: cells[model] for name, cells in nets.items() if model in cells}
+        alike = {name: seeds for name, seeds in own.items() if _units(seeds[0]) == units}
+        for name, seeds in (alike or {"": ()}).items():
+            yield [
+                MODELS[model],
+                name,
+                ", ".join(map(str, units)),
+                mean_of(seeds, metric, style),
+                mean_of(control, metric, style),
+                gain(seeds, control, metric),
+                parameters_of(seeds),
+                parameters_of(control),
+            ]
+
+
+def _is_control(record: Record) -> bool:
+    return record.settings.get("wide_as") is not None
+
+
+def _units(record: Record) -> list[int]:
+    """The real numbers in each hidden layer, at one position."""
+    entry = 2 if record.settings.get("algebra.field") == "complex" else 1
+    return [entry * record.details["algebra"]["dim"] * w for w in record.details["widths"] or ()]
 
 
 def convolutional(records: Sequence[Record]) -> Iterator[Table]:
@@ -86,8 +128,9 @@ def _entries(metric: str, place: Place, nets: Columns) -> list[Cell]:
 def _by_algebra(variant: Variant) -> Nets:
     """The real net first, then by dimension."""
     nets: Nets = defaultdict(dict)
-    firsts = [cell[0] for cell in variant.cells]
-    for cell in sorted(variant.cells, key=lambda cell: _order(cell[0])):
+    cells = [cell for cell in variant.cells if not _is_control(cell[0])]
+    firsts = [cell[0] for cell in cells]
+    for cell in sorted(cells, key=lambda cell: _order(cell[0])):
         nets[_label(cell[0], firsts)][cell[0].settings["model"]] = cell
     return nets
 

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 from pydantic import Field
 
-from cstar_experiments.algebras import Algebra
+from cstar_experiments.algebras import Algebra, Diagonal
 from cstar_experiments.data.batches import in_chunks
 from cstar_experiments.data.inputs import scaled
 from cstar_experiments.data.labelled import hold_out
@@ -21,7 +21,7 @@ from cstar_experiments.layers.activations import check_activation
 from cstar_experiments.layers.products import check_method, choose_method
 from cstar_experiments.nets.calling import evaluated, mode
 from cstar_experiments.nets.packed_classifier import PackedClassifier, real_dim
-from cstar_experiments.settings import Count, Model, NonNegative
+from cstar_experiments.settings import Count, Model, NonNegative, added, stock_value
 from cstar_experiments.tasks.labelled_task import LabelledSettings, LabelledTask
 from cstar_experiments.tasks.net_task import with_state
 from cstar_experiments.tasks.predictors import Rows
@@ -44,6 +44,8 @@ class PackedSettings(LabelledSettings):
     slope: NonNegative
     method: str
     train_size: Count | None
+    #: Gives the real net as many units as an algebra of this dimension has at `parameters`.
+    wide_as: Annotated[int, Field(ge=2, le=1024)] | None = added(None)
 
 
 class PackedImages(LabelledTask[PackedSettings]):
@@ -70,8 +72,12 @@ class PackedImages(LabelledTask[PackedSettings]):
 
     def _build(self, details: Mapping[str, Any]) -> None:
         super()._build(details)
-        model = self.settings.model
+        s, model = self.settings, self.settings.model
         own = model.build is not None
+        if stock_value(s, "wide_as") and (own or s.width or real_dim(s.algebra) > 1):
+            raise InputError(
+                "wide_as needs algebra=real, width=null and model=cstar or cstar_conv."
+            )
         self.net = self._own_model(model, self.shape, self.classes) if own else self._network()
         self.looped = not own
 
@@ -143,11 +149,15 @@ class PackedImages(LabelledTask[PackedSettings]):
             nonlinearity=self._nonlinearity,
             dropout=self._dropout,
         )
+        if dim := stock_value(s, "wide_as"):
+            widths = net.clone(algebra=Diagonal(dim)).matched(s.parameters, self.shape).widths
+            return net.clone(widths=tuple(dim * width for width in widths))
         return net if s.width else net.matched(s.parameters, self.shape)
 
     def _mismatch(self) -> list[str]:
         s = self.settings
-        count = s.parameters if s.width or s.model.build else self.net.parameters(self.shape)
+        unmatched = s.width or s.model.build or stock_value(s, "wide_as")
+        count = s.parameters if unmatched else self.net.parameters(self.shape)
         if abs(count / s.parameters - 1) <= TOLERANCE:
             return []
         return [
