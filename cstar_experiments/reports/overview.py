@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from cstar_experiments.records.record import Record
-from cstar_experiments.reports import paper
+from cstar_experiments.reports import paper, rotations
 from cstar_experiments.reports.arms import ARMS
 from cstar_experiments.reports.classification import PAIR, TRIO, accuracies, table2_width
 from cstar_experiments.reports.items import Estimate, Figure, Report, Table
@@ -26,17 +26,21 @@ def overview(records: Sequence[Record]) -> Iterator[Table | Figure]:
     records = [record for record in records if record.config.get("scale") == "paper"]
     match = {table: cells for table, cells in _match(records).items() if cells}
     table2, shifts = _table2(records), _shifts(records)
+    errors = rotations.mean_errors(records_of("rotations", records))
     drawn: list[Callable[[Axes], None]] = [
         *[lambda axes: _scatter(axes, match)] * bool(match),
         *[lambda axes: _bars(axes, table2, "Table 2: mean of three data sets")] * bool(table2),
         *[lambda axes: _bars(axes, shifts, "Our hubs: 100 sub-models, by shift")] * bool(shifts),
+        *[lambda axes: _errors(axes, errors)] * bool(errors),
     ]
     if not match:
         return
-    figure, axes = panels("Average test accuracy", columns=len(drawn), size=(4, 3.5))
+    rows_of_panels = 2 if len(drawn) == 4 else 1
+    figure, axes = panels("The main results", rows_of_panels, len(drawn) // rows_of_panels)
     for panel, draw in zip(axes.flat, drawn, strict=True):
         draw(panel)
     notes = [CALIBRATED, *["The hubs are on Kuzushiji-MNIST."] * bool(shifts)]
+    notes += ["The rotated digits are a stand-in: MNIST as we turned it."] * bool(errors)
     yield Figure("The main results", figure, notes)
     gaps = {table: [abs(ours - theirs) for ours, theirs in own] for table, own in match.items()}
     rows = [
@@ -118,7 +122,7 @@ def _scatter(axes: Axes, match: Match) -> None:
         ours, theirs = zip(*cells, strict=True)
         axes.plot(theirs, ours, marker, color="black", mfc="none", markersize=5, label=table)
     axes.set(xlabel="The paper", ylabel="Ours, calibrated", xlim=(0, 1), ylim=(0, 1))
-    axes.set_title("Each cell beside the paper's", fontsize=10)
+    axes.set_title("Each cell's accuracy beside the paper's", fontsize=10)
     axes.legend(frameon=False, fontsize=8)
 
 
@@ -133,9 +137,22 @@ def _bars(axes: Axes, groups: Mapping[str, Mapping[str, float]], title: str) -> 
         axes.bar(places, heights, 0.8 / len(nets), color=colour, label=name)
     axes.set_xticks(range(len(groups)), list(groups))
     axes.set_yticks(np.linspace(0, 1, 6))
-    axes.set_ylim(0, 1.08)
+    axes.set(ylim=(0, 1.08), ylabel="Average test accuracy")
     axes.set_title(title, fontsize=10)
     axes.legend(frameon=False, fontsize=8, ncols=2, loc="upper center")
+
+
+def _errors(axes: Axes, errors: Mapping[str, float]) -> None:
+    names = {group: rotations.NETS.get(group, group) for group in errors}
+    bars = axes.bar(
+        list(names.values()), list(errors.values()), 0.6, color=COLOURS[2], label="Ours"
+    )
+    axes.bar_label(bars, fmt="%.2f", label_type="center", color="white")
+    theirs = {names[group]: e for group, e in rotations.PUBLISHED.items() if group in names}
+    axes.plot(list(theirs), list(theirs.values()), "kD", label="Cohen and Welling")
+    axes.set_ylabel("Test error in percent; lower is better")
+    axes.set_title("Group convolution: rotated digits (stand-in)", fontsize=10)
+    axes.legend(frameon=False, fontsize=8)
 
 
 REPORTS = {"overview": Report(None, overview)}

@@ -1,6 +1,7 @@
 """Rotated pictures: the plain net, p4 and p4m, beside Cohen and Welling's errors."""
 
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -25,15 +26,14 @@ from cstar_experiments.reports.variants import Variant, variants
 NETS = {"real": "Plain CNN", "C_4": "p4", "D_4": "p4m"}
 #: Test errors in percent on rotated MNIST.
 PUBLISHED = {"real": 5.03, "C_4": 2.28}
+#: The nets differ by design in their epochs and dropout, so those are columns.
+AXES = ("algebra", "algebra.", "epochs", "dropout", "search.dropout")
 SPREAD = "Mean ± standard deviation over n seeds. A difference pairs its two nets by seed."
 SOURCE = "Published: Cohen and Welling, arXiv:1602.07576, who did not run p4m on this."
 
 
 def rotations(records: Sequence[Record]) -> Iterator[Table | Figure]:
-    # The nets differ by design in their epochs and dropout, so those are columns.
-    for variant in variants(
-        records, ("algebra", "algebra.", "epochs", "dropout", "search.dropout")
-    ):
+    for variant in variants(records, AXES):
         cells = sorted(variant.cells, key=_order)
         plains = [cell for cell in cells if cell[0].details["group"] == "real"]
         dataset = variant.shared.get("dataset", "mnist")
@@ -63,6 +63,13 @@ def rotations(records: Sequence[Record]) -> Iterator[Table | Figure]:
         yield Table(title, [*headers, "Difference", "Minus plain"], rows, notes)
         if cells:
             yield Figure(title, _curves(title, variant, published), [SPREAD])
+
+
+def mean_errors(records: Sequence[Record]) -> dict[str, float]:
+    """Each net's error on MNIST in percent, in the fullest table of the paper protocol."""
+    own = [r for r in records if r.settings["dataset"] == "mnist" and not r.searched]
+    cells = sorted(variants(own, AXES)[0].cells, key=lambda cell: (_order(cell)[0], len(cell)))
+    return {c[0].details["group"]: fmean(map(_error, c)) for c in cells}
 
 
 def _error(record: Record) -> float:

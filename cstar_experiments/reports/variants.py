@@ -102,8 +102,9 @@ def variants(
 ) -> list[Variant]:
     """Splits `records` by everything but `axes`, the paper's own and the fullest first.
 
-    An axis `algebra.` stands for every key that starts so. Where a setting differs among cells by
-    design, `usual` gives its value for a run's other settings; a run with another stands apart.
+    An axis `algebra.` stands for every key that starts so. Some settings differ among cells by
+    design, as Table 2's width does by net. `usual` takes a run's settings and gives the values
+    that the design asks of it. A run that departs from them goes into a variant of its own.
     With no records there is one empty variant.
     """
     prefixes = tuple(axis for axis in axes if axis.endswith("."))
