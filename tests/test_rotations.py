@@ -16,7 +16,7 @@ from scipy import ndimage
 import cstar_experiments as cs
 from cstar_experiments.algebras import CyclicGroup, DihedralGroup, Real
 from cstar_experiments.nets import PlaneCNN, assert_equivariant
-from cstar_experiments.reports.rotations import rotations
+from cstar_experiments.reports.rotations import mean_errors, rotations
 from cstar_experiments.tasks.rotated_images import each_turned
 
 
@@ -127,6 +127,7 @@ def test_the_report_sets_the_errors_beside_the_published_ones(shared_run):
     assert [row["Ours"].value for row in rows] == pytest.approx(errors)
     assert rows[1]["Minus plain"].value == pytest.approx(errors[1] - errors[0])
     assert any("Stand-in data" in note for note in table.notes)
+    assert mean_errors([p4, plain]) == pytest.approx({"real": errors[0], "C_4": errors[1]})
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,9 @@ def folded(size: int, batch: int, units: Sequence[int], diagonal_only: bool = Fa
         rows = size if last and not diagonal_only else 1
         total += size * batch * rows * outputs * sum(units[: depth + 1])
         for earlier, (i, h) in enumerate(pairwise(units[: depth + 1])):
-            total += size**2 * outputs * h * i * (size if earlier % 2 or earlier and last else rows)
+            # `fold` forms every other product whole, and all but the longest for the last layer.
+            whole = earlier % 2 == 1 or (last and earlier > 0)
+            total += size**2 * outputs * h * i * (size if whole else rows)
     return total
 
 

@@ -128,7 +128,11 @@ def fold(layers: Sequence[Layer], diagonal_only: bool = False) -> list[SkipLayer
 
 
 def _hidden_skips(kernels: Sequence[Array]) -> list[list[Array]]:
-    """P_{l,m}[j, j]. Only every other m needs whole products: the one before reads them too."""
+    """The diagonal entries P_{l,m}[j, j], for every hidden layer l and every m < l.
+
+    Whole matrices P_{l,m} are formed for odd m alone. The diagonal of P_{l,m−1} = P_{l,m} W_m
+    then takes one row times one column, in place of a product of matrices.
+    """
     skips: list[list[Array]] = [[] for _ in kernels]
     for start in range(0, len(kernels), 2):
         skips[start].append(_rows(kernels[start], every=False))

@@ -162,7 +162,7 @@ class PictureFitting(Representation[PictureSettings]):
                 activation = masked(self.net.activation, masks)
                 outputs = folded_alone(weights, grid.features(pixels), own, activation)
                 errors = self._colour_errors(outputs, colours[submodel, pixels][None])
-                return self._part(errors, outputs, items)
+                return self._loss_from_errors(errors, outputs, items)
 
             return self._summed(share, weights, chunk)
 

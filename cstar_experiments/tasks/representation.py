@@ -129,7 +129,7 @@ class Representation(NetTask[S]):
         return self.net.init(key, method="layers")
 
     def loss(self, params: Params, data: Any, batch: Any, key: Array) -> Array:
-        return self._share(self._prepare(params), data, batch, key, jnp.arange(self.items))
+        return self._chunk_loss(self._prepare(params), data, batch, key, jnp.arange(self.items))
 
     def loss_and_grad(
         self, params: Params, data: Any, batch: Any, key: Array
@@ -138,7 +138,7 @@ class Representation(NetTask[S]):
         if self.chunk >= self.items:
             return super().loss_and_grad(params, data, batch, key)
         prepared, pull_back = jax.vjp(self._prepare, params)
-        share = partial(self._share, data=data, batch=batch, key=key)
+        share = partial(self._chunk_loss, data=data, batch=batch, key=key)
         loss, grads = self._summed(share, prepared, self.chunk)
         return loss, pull_back(grads)[0]
 
@@ -187,11 +187,12 @@ class Representation(NetTask[S]):
     def _predict(self, prepared: Sequence[Prepared], x: Array) -> Array:
         return self.net.predict(prepared, x)
 
-    def _share(self, prepared: Any, data: Any, batch: Any, key: Array, items: Array) -> Array:
-        return self._part(*self.errors(prepared, data, batch, key, items % self.items), items)
+    def _chunk_loss(self, prepared: Any, data: Any, batch: Any, key: Array, items: Array) -> Array:
+        errors, outputs = self.errors(prepared, data, batch, key, items % self.items)
+        return self._loss_from_errors(errors, outputs, items)
 
-    def _part(self, errors: Array, outputs: Outputs, items: Array) -> Array:
-        """These items' part of the loss. Those past the last one pad a chunk, and count for 0."""
+    def _loss_from_errors(self, errors: Array, outputs: Outputs, items: Array) -> Array:
+        """What these items add to the step's loss. Those that only pad a chunk add nothing."""
         real = (items < self.items)[None, :, None]
         outputs = outputs._replace(off_diagonal=real * outputs.off_diagonal)
         mean = submodel_loss(real * errors, outputs, self.settings.penalty)
