@@ -52,13 +52,22 @@ def test_every_net_gets_as_many_trials_whatever_their_scores(seed):
     rng = np.random.default_rng(seed)
     winner, scores = searched(lambda *_: rng.random())
     divisors = [trial.divisor for trial in scores]
-    assert Counter(divisors) == {9: 10, 3: 12, 1: 2}
+    assert Counter(divisors) == {9: 10, 3: 14, 1: 2}
     assert divisors == planned_divisors(SEARCH, KEYS)
     middle, whole = (
         [t.settings() for t in sorted(scores, key=scores.get, reverse=True) if t.divisor == n]
         for n in (3, 1)
     )
     assert winner == whole[0] and whole in (middle[:2], middle[1::-1])
+
+
+@pytest.mark.parametrize("regularised", [1e-5, 1e-2])
+def test_it_follows_a_rate_that_a_regulariser_has_moved_far(regularised):
+    def score(settings, divisor):
+        dropped = settings.get("input_dropout") == 0.5
+        return 10 * dropped - abs(math.log(settings["lr"] / (regularised if dropped else 3e-4)))
+
+    assert searched(score)[0]["lr"] == regularised
 
 
 def test_ties_divergence_and_fixed_keys():
@@ -108,6 +117,6 @@ def test_a_regulariser_that_a_file_sets_is_not_searched(cstar, tmp_path):
         (folder / name).parent.mkdir(parents=True)
         (folder / f"{name}.yaml").write_text(text)
     keys = *SWEEP, "lr=1e-2", "algebra=matrix", "seed=0", "dry_run=true", f"--config-dir={folder}"
-    for own, count in (((), 13), (("optimizer=decayed", "experiment=mine"), 9)):
+    for own, count in (((), 14), (("optimizer=decayed", "experiment=mine"), 10)):
         cstar.train(*own, *keys)
         assert cstar.output().startswith(f"{count} of {count} trials and cells")

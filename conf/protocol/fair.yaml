@@ -10,7 +10,7 @@ search:
   input_dropout: [0.2, 0.5]
   dropout: [0.1, 0.3]
   weight_decay: [1e-5, 1e-4]
-  penalty: [0.05, 5]
+  penalty: [0, 0.05, 5]
 min_steps: 2000
 val_size: 0.1
 keep_best: true

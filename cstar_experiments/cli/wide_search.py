@@ -99,7 +99,12 @@ def _rounds(
         yield trials
         best = ranked(trials)[0]
     if vary_rate:  # A longer run, a schedule and a regulariser each move the best rate.
-        trials += [best.changed(lr=_rounded(best.settings()["lr"] * f)) for f in (1 / 3, 3)]
+        rate = best.settings()["lr"]
+        rates = [_rounded(rate / 3), rate, _rounded(rate * 3)]
+        trials += [best.changed(lr=lr) for lr in rates[::2]]
+        yield trials
+        best = ranked(trials)[0]
+        trials += [best.changed(lr=lr) for lr in _further_rates(best.settings()["lr"], rates)]
     yield trials
     yield [trial._replace(divisor=whole) for trial in ranked(trials)[:FINALISTS]]
 
