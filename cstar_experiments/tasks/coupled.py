@@ -76,10 +76,11 @@ def check_coupling(net: Any, coupling: Coupling | None) -> None:
         raise InputError(
             f"The {name} coupling gives outputs of shape {before.shape}, not {wanted}."
         )
-    x[0, 0] += 1
-    moved = ~np.isclose(outputs(params, x).diagonal, before, rtol=1e-6, atol=0, equal_nan=True).all(
-        -1
-    )
+    # JAX may share the array's memory and read it later, so it must not change in place.
+    changed = x.copy()
+    changed[0, 0] += 1
+    after = outputs(params, changed).diagonal
+    moved = ~np.isclose(after, before, rtol=1e-6, atol=0, equal_nan=True).all(-1)
     if moved.ravel()[1:].any():
         raise InputError(
             f"In the {name} coupling, one sample changes another's output. Each sub-model has "
