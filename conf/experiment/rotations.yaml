@@ -1,5 +1,5 @@
 # @package _global_
-# make rotations: hours on a CPU; see docs/rotations.md. algebra_preset/ holds what differs by net.
+# make rotations: four hours of one core; see docs/rotations.md. algebra_preset/ holds what differs by net.
 defaults:
   - override /dataset: mnist
   - override /algebra: cyclic_group
