@@ -248,6 +248,29 @@ def test_the_readme_repeats_the_published_table2():
         assert f"| {line} |" in readme.replace("*", "")
 
 
+def test_compare_ranks_every_set_though_it_cannot_plot_them_all(cstar, monkeypatch):
+    for module in ("catalogue", "compare"):
+        monkeypatch.setattr(f"cstar_experiments.reports.{module}.MOST_FIGURES", 2)
+    for number in range(4):
+        store(cstar.runs, number / 10, dataset={"name": f"set{number}"})
+    assert cstar.report("compare").count("It has no plot") == 2
+    assert [float(r["average"]) for r in sheet(cstar.runs / "reports/compare.csv")] == [
+        0,
+        0.1,
+        0.2,
+        0.3,
+    ]
+    assert len(list(cstar.runs.glob("reports/*.png"))) == 2
+
+
+def test_a_title_names_own_data_that_is_alone_at_its_scale(cstar):
+    for name, scale in (("pets", "paper"), ("wine", "laptop")):
+        source = {"source": {"name": name, "place": name}}
+        store(cstar.runs, 0.5, name, (), source, dataset={"name": "custom"}, scale=scale)
+    printed = cstar.report("table1")
+    assert "accuracy (data=pets)" in printed and "(scale=laptop data=wine)" in printed
+
+
 def test_a_report_draws_a_bounded_number_of_figures(capsys):
     *figures, note = bounded(Figure(f"lr={number}", Path()) for number in itertools.count())
     assert len(figures) == 30 and "lr=30" in note.rows[0][0] and "lr=30" in capsys.readouterr().err

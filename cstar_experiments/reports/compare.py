@@ -10,6 +10,7 @@ from cstar_experiments.errors import InputError, unknown
 from cstar_experiments.records.data_labels import data_labels
 from cstar_experiments.records.frames import full_settings
 from cstar_experiments.records.record import Record
+from cstar_experiments.reports.catalogue import MOST_FIGURES
 from cstar_experiments.reports.items import Cell, Estimate, Figure, Table, mean_of
 from cstar_experiments.reports.plots import COLOURS, panels, plain
 from cstar_experiments.reports.variants import caveats, natural_order, shown, typed
@@ -38,16 +39,17 @@ def compare(records: Sequence[Record], metric: str | None = None) -> Iterator[Ta
             tables[place][metric or record.objective].append(record)
     if not tables:
         raise unknown("metric", str(metric), {name for r in records for name in r.metrics})
+    plots = 0
     for (experiment, data), by_metric in sorted(tables.items()):
         name = experiment if data == experiment else f"{experiment} on {data}"
         for ranking in sorted(by_metric, key=lambda name: (name is None, name)):
-            yield from _items(
-                name, by_metric[ranking], ranking, bool(ranking or len(by_metric) == 1)
-            )
+            ranked = bool(ranking or len(by_metric) == 1)
+            plots += ranked
+            yield from _items(name, by_metric[ranking], ranking, ranked, plots <= MOST_FIGURES)
 
 
 def _items(
-    name: str, runs: Sequence[Record], metric: str | None, ranked: bool
+    name: str, runs: Sequence[Record], metric: str | None, ranked: bool, drawn: bool
 ) -> Iterator[Table | Figure]:
     shared = [key for key in runs[0].metrics if all(key in r.metrics for r in runs)]
     metric = metric or shared[0]
@@ -72,9 +74,11 @@ def _items(
     notes = [SPREAD + f" {declared.better.capitalize()} {metric} ranks first." * ranked]
     if declared.split != "val":
         notes.append(f"{metric} is not a validation metric: set val_size to choose settings.")
+    if ranked and not drawn:
+        notes.append(f"It has no plot, since a report has at most {MOST_FIGURES} figures.")
     headers = [*["Rank"] * ranked, *groups[0].settings, metric, *others]
     yield Table(title, headers, rows, [*notes, *caveats(runs)])
-    if ranked:
+    if ranked and drawn:
         yield Figure(title, _plot(title, groups, metric), caveats(runs))
 
 

@@ -37,7 +37,7 @@ class Variant:
     cells: Sequence[Sequence[Record]]
     #: The settings that all cells share.
     shared: Mapping[str, Any]
-    #: Those of them that tell this variant from the others of its scale and protocol.
+    #: Those that tell this variant from the others of its scale and protocol, and its data's label.
     distinct: Mapping[str, Any]
 
     @property
@@ -127,13 +127,18 @@ def variants(
         Variant(
             [[cell[seed] for seed in sorted(cell)] for cell in cells.values()],
             dict(sorted(shared)),
-            dict(sorted(shared - common[kinds[shared]] - {("data", "")})),
+            dict(sorted(shared - _unnamed(common[kinds[shared]]))),
         )
         for shared, cells in groups.items()
     ]
     found.sort(key=lambda v: (-len(v.records), typed(v.shared)))
     found.sort(key=lambda v: [v.shared.get(key) != "paper" for key in LABELLED])
     return found or [Variant([], {}, {})]
+
+
+def _unnamed(common: frozenset) -> frozenset:
+    """Titles leave out what is common to a scale and protocol, but never a data label."""
+    return frozenset(item for item in common if item[0] != "data") | {("data", "")}
 
 
 def _data_versions(records: Sequence[Record]) -> dict[Any, str]:
