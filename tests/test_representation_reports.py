@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -92,6 +93,34 @@ def test_records_without_pictures_still_give_their_curves_and_scores(records):
     assert list(rows(table)) == [20, 40, 60, 80, 100]
     assert rows(table)[20] == ["3.80 ± 0.28 (n=2)", "5.00 ± 0.57 (n=2)", "1.80 (n=1)"]
     assert [type(item) for item in REPORTS["figure3"].build(records)] == [Table]
+
+
+def test_controls_stand_beside_the_pair_that_they_test(tmp_path):
+    def tables(nets):
+        runs = []
+        for (algebra, config, size, psnr), seed in product(nets, range(3)):
+            step = seed * (algebra == "matrix")
+            runs.append(record(tmp_path, algebra, seed, [psnr + step] * 2, **config))
+            runs[-1].metrics["parameters"] = size
+        return [item for item in REPORTS["figure2"].build(runs) if isinstance(item, Table)]
+
+    nets = [
+        ("matrix", {"width": 8}, 500, 30),
+        ("diagonal", {"width": 8}, 100, 20),
+        ("diagonal", {"width": 20}, 510, 35),
+        ("diagonal", {"width": 8, "model": "skips"}, 300, 31),
+    ]
+    curve, leads = tables(nets)
+    assert [cell.value for cell in curve.rows[-1][1:]] == [20, 31, 31, 35, 11]
+    assert [(row[0], row[-1]) for row in leads.rows] == [
+        ("Commutative", "+11.00 ± 2.48: holds"),
+        ("Noncommutative", ""),
+        ("With skips, width 8", "+0.00 ± 2.48: unclear"),
+        ("Commutative, width 20", "-4.00 ± 2.48: reversed"),
+    ]
+    assert len(tables(nets[:2])) == 1
+    sweep = tables([*nets[:3], ("matrix", {"width": 20}, 2550, 40)])
+    assert [table.rows[-1][-1].value for table in sweep] == [6, 11]
 
 
 @pytest.mark.slow

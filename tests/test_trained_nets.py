@@ -74,6 +74,19 @@ def test_the_documented_function_reproduces_the_literal_net(runs, evaluate, csta
         assert all(f"`{name}`" in DOCS.read_text("utf-8") for name in _context(stored))
 
 
+@pytest.mark.parametrize("experiment", ["demo", "image2d"])
+def test_a_net_with_free_skips_is_exported_too(shared_run, evaluate, cstar, experiment):
+    keys = f"experiment={experiment} scale=smoke algebra=diagonal model=skips submodels=2 width=6"
+    keys = *keys.split(), "depth=4", "lr=3e-2", "slope=0.2"
+    folder, net = shared_run(*keys).folder, composed_run(*keys).task.net
+    params = load_weights(folder)
+    assert params["params"]["size1_layer3_kernel"].shape[-1] == net.units[0] + 3 * 6
+    x = np.random.default_rng(0).normal(size=(2, 7, net.units[0]))
+    export.main([str(folder), "--submodel", "1", "-o", "one.npz"])
+    expected = jax.jit(net.apply)(params, x).diagonal[1]
+    np.testing.assert_allclose(evaluate("one.npz", x[1]), expected, atol=1e-4)
+
+
 def _context(stored):
     return [name for name in stored if not re.match("kernel|bias|format|depth|slope", name)]
 

@@ -104,7 +104,7 @@ def settings_from(kind: type[Task], nodes: Mapping[str, Any], raw_algebra: Any =
     if "algebra" in values:
         values["algebra"] = built("algebra", values["algebra"], raw_algebra)
     hint = hints(kind.settings_type).get("model")
-    if inspect.isclass(hint) and issubclass(hint, Model) and "_target_" in values["model"]:
+    if inspect.isclass(hint) and issubclass(hint, Model) and "_target_" in values.get("model", ()):
         values["model"] = values["model"] | {"build": model_builder(values["model"])}
     return validated(kind.settings_type, values)
 

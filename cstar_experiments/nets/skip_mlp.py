@@ -1,6 +1,7 @@
 """Separate MLPs with skip connections, as a control for the noncommutative net."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import jax.numpy as jnp
 from flax import linen as nn
@@ -8,7 +9,7 @@ from jaxtyping import Array, Float
 
 from cstar_experiments.algebras import AlgebraError
 from cstar_experiments.nets.submodel_dropout import masked
-from cstar_experiments.nets.submodel_methods import Outputs, stacked_product
+from cstar_experiments.nets.submodel_methods import Layer, Outputs, SkipLayer, stacked_product
 from cstar_experiments.nets.submodel_mlp import Prepared, SubmodelMLP
 
 
@@ -23,6 +24,11 @@ class SkipMLP(SubmodelMLP):
         super().__post_init__()
         if max(self.blocks()) > 1:
             raise AlgebraError("The nets of model=skips do not interact. Pass algebra=diagonal.")
+
+    def prepare(self, batch: int, diagonal_only: bool = False) -> list[Prepared]:
+        if diagonal_only and self.method == "folded":
+            return [Prepared(None, _folded(layers, self.units)) for layers in self.layers()]
+        return super().prepare(batch, diagonal_only)
 
     @nn.nowrap
     def flops(self, batch: int) -> int:
@@ -51,3 +57,20 @@ class SkipMLP(SubmodelMLP):
             z = stacked_product(kernel[:, 0, :, 0], read) + bias[:, 0]
             read = jnp.concatenate([read, activation(z)], -1)
         return Outputs(z[:, None], jnp.zeros_like(z[:, None]))
+
+
+def _folded(layers: Sequence[Layer], units: Sequence[int]) -> list[SkipLayer]:
+    """The same function in the form of `fold`, whose layers read σ(z) − z in place of σ(z).
+
+    The missing z is itself linear in what came before it, so its weights join theirs.
+    """
+    done: list[SkipLayer] = []
+    for depth, (kernel, stored) in enumerate(layers):
+        free = jnp.split(kernel[:, :, :, 0].mT, list(accumulate(units[:depth])), axis=2)
+        kernels, bias = list(free), stored[:, 0]
+        for earlier, weights in zip(done, free[1:], strict=True):
+            for source, through in enumerate(earlier.kernels):
+                kernels[source] += through @ weights
+            bias += earlier.bias @ weights[:, 0]
+        done.append(SkipLayer(kernels, bias))
+    return done

@@ -17,6 +17,7 @@ from cstar_experiments.reports.classification import (
 from cstar_experiments.reports.digit_sums import FIGURE_SETS, MODELS, table4_variants
 from cstar_experiments.reports.items import paired
 from cstar_experiments.reports.paper import DATASETS
+from cstar_experiments.reports.signal_controls import set_apart
 from cstar_experiments.reports.sooner import steps_saved
 from cstar_experiments.reports.variants import Variant, variants
 from cstar_experiments.reports.verdicts import ACCURACY, DECIBELS
@@ -141,7 +142,7 @@ def _related_tasks(records: Sequence[Record]) -> Iterator[Evidence]:
 
 
 def _signals(measure: Measure, records: Sequence[Record]) -> Iterator[Evidence]:
-    pair = [record for record in records if record.settings["algebra"] in ("matrix", "diagonal")]
+    pair = [r for r in set_apart(records)[0] if r.settings["algebra"] in ("matrix", "diagonal")]
     for variant in variants(pair, ("dataset", "algebra")):
         for dataset in variant.values("dataset"):
             pairs = _pairs(variant, {"dataset": dataset})

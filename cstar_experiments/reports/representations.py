@@ -9,10 +9,18 @@ from typing import Any
 import numpy as np
 
 from cstar_experiments.records.record import Record
-from cstar_experiments.reports.items import Cell, Estimate, Figure, Report, Table, mean_of
+from cstar_experiments.reports.items import (
+    Cell,
+    Estimate,
+    Figure,
+    Report,
+    Table,
+    mean_of,
+)
 from cstar_experiments.reports.pivot import LABELS, net_label
 from cstar_experiments.reports.plots import curve, panels
 from cstar_experiments.reports.sheets import PREDICTION, TRUTH, TURNTABLE, pictured, sheet, tiles
+from cstar_experiments.reports.signal_controls import control_label, leads, set_apart
 from cstar_experiments.reports.variants import Variant, variants
 
 Cells = Mapping[str, Sequence[Record]]
@@ -57,6 +65,7 @@ def training(
             scores = {label: [one[point]["psnr"] for one in curves[label]] for label in cells}
             rows.append([steps[point], *_compared(cells, scores)])
         yield Table(title, ["Step", *_headers(cells)], rows, [SPREAD, *notes])
+        yield from leads(variant, cells, name, notes)
 
         if runs := pictured(cells):
             strips = {
@@ -111,6 +120,7 @@ def table5(records: Sequence[Record]) -> Iterator[Table]:
         ]
         title = variant.title("Table 5: PSNR on unseen poses")
         yield Table(title, headers, rows, [*notes, *_flags(cells), *variant.notes(CALIBRATED)])
+        yield from leads(variant, cells, "Table 5", variant.notes(CALIBRATED))
 
 
 def figure4(records: Sequence[Record]) -> Iterator[Figure]:
@@ -133,12 +143,15 @@ def figure8(records: Sequence[Record]) -> Iterator[Figure]:
 
 def _groups(records: Sequence[Record], dataset: str) -> Iterator[tuple[Variant, Cells]]:
     """The variants, `dataset` first and each with its data set in its title, and their nets."""
+    records, controls = set_apart(records)
     found = [variant for variant in variants(records, ("algebra", "algebra.")) if variant.cells]
     for variant in sorted(found, key=lambda variant: variant.shared["dataset"] != dataset):
         distinct = {"dataset": variant.shared["dataset"], **variant.distinct}
         labelled = {net_label(cell[0]): cell for cell in variant.cells}
         order = [*(label for label in PAIR if label in labelled), *sorted(labelled.keys() - PAIR)]
-        yield replace(variant, distinct=distinct), {label: labelled[label] for label in order}
+        own = [control for cell in variant.cells for control in controls.get(cell[0].folder, ())]
+        cells = {label: labelled[label] for label in order} | {control_label(c[0]): c for c in own}
+        yield replace(variant, cells=[*variant.cells, *own], distinct=distinct), cells
 
 
 def _side_by_side(variant: Variant, cells: Cells, title: str) -> Iterator[Figure]:

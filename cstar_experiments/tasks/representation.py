@@ -16,8 +16,9 @@ from jax.tree_util import Partial
 from pydantic import Field
 
 from cstar_experiments.algebras import Algebra
-from cstar_experiments.errors import InputError
+from cstar_experiments.errors import InputError, unknown
 from cstar_experiments.memory import require
+from cstar_experiments.nets.skip_mlp import SkipMLP
 from cstar_experiments.nets.submodel_methods import Outputs
 from cstar_experiments.nets.submodel_mlp import Prepared, SubmodelMLP, submodel_loss
 from cstar_experiments.settings import (
@@ -26,9 +27,11 @@ from cstar_experiments.settings import (
     Dataset,
     Depth,
     Init,
+    Model,
     NetSettings,
     NonNegative,
     added,
+    stock_value,
 )
 from cstar_experiments.tasks.coupled import check_coupling, coupled_net, coupling_of, idle_keys
 from cstar_experiments.tasks.net_task import DROPOUT, NetTask
@@ -57,6 +60,7 @@ class RepresentationSettings(NetSettings):
     steps: Annotated[int, Field(ge=1, lt=2**31)]
     resolution: Annotated[int, Field(ge=1, le=MAX_RESOLUTION)]
     coupling: dict[str, Any] = added(DENSE)
+    model: Model = added(Model(name="cstar"))
 
     @classmethod
     def idle(cls, config: Mapping[str, Any]) -> set[str]:
@@ -87,11 +91,16 @@ class Representation(NetTask[S]):
         units = (inputs, *[settings.width] * (settings.depth - 1), outputs)
         method, init, function = settings.method, settings.init, self._nonlinearity
         self._coupling = coupling_of(settings)
+        models = {"cstar": SubmodelMLP} | ({} if self._coupling else {"skips": SkipMLP})
+        if (model := stock_value(settings, "model")).build:
+            raise InputError("Pictures and chairs take model=cstar or skips, and none of yours.")
+        if model.name not in models:
+            raise unknown("model for this experiment and coupling", model.name, models)
         if self._coupling:
             self.net = coupled_net(settings, self._coupling, units, function)
             check_coupling(self.net, self._coupling)
         else:
-            self.net = SubmodelMLP(
+            self.net = models[model.name](
                 settings.algebra, units, method, init, function, dropout=self._dropout
             )
         if (size := sum(self.net.blocks())) != settings.submodels:
