@@ -70,6 +70,14 @@ def test_it_follows_a_rate_that_a_regulariser_has_moved_far(regularised):
     assert searched(score)[0]["lr"] == regularised
 
 
+def test_a_penalty_with_no_effect_takes_no_place_among_the_finalists():
+    def score(settings, divisor):
+        helps = settings.get("dropout", 0) * (1 if divisor == 1 else -1)
+        return helps - abs(math.log(settings["lr"] / 3e-4))
+
+    assert searched(score, ("lr", "dropout", "penalty"))[0] == {"lr": 3e-4, "dropout": 0.1}
+
+
 def test_ties_divergence_and_fixed_keys():
     assert searched(lambda *_: 0.1)[0] == {"init": "standard", "lr": 3e-4}
     assert searched(lambda s, _: math.nan if s["lr"] > 1e-3 else s["lr"])[0]["lr"] == 1e-3

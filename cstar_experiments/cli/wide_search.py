@@ -50,9 +50,16 @@ def next_trials(
     """
 
     def ranked(trials: Sequence[Trial]) -> list[Trial]:
-        """Of equal scores, the earlier trial wins, so a key with no effect stays as it was."""
-        sound = [trial for trial in trials if not math.isnan(scores[trial])]
-        return sorted(sound, key=lambda trial: -metric.sign() * scores[trial])
+        """Of equal scores, the earlier trial wins, so a key with no effect stays as it was.
+
+        A commutative net ignores `penalty`. Its repeats count once, or both finalists could be
+        the same run.
+        """
+        distinct: dict[tuple[Trial, float], Trial] = {}
+        for trial in trials:
+            if not math.isnan(scores[trial]):
+                distinct.setdefault((trial.changed(penalty=None), scores[trial]), trial)
+        return sorted(distinct.values(), key=lambda trial: -metric.sign() * scores[trial])
 
     for trials in _rounds(search, keys, ranked):
         if missing := [trial for trial in dict.fromkeys(trials) if trial not in scores]:
