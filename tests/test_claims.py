@@ -87,6 +87,22 @@ def test_equal_width_and_equal_parameters_are_separate_claims(cstar):
     assert [float(row["Average"]) for row in rows] == pytest.approx([0.6, 0.8, 0.7])
 
 
+def test_a_control_is_set_beside_the_table1_runs_that_it_tests(cstar):
+    separate = {"algebra": {"name": "diagonal"}}
+    for seed in range(3):
+        store(cstar.runs, 0.9, seed=seed, algebra={"name": "matrix"})
+        store(cstar.runs, 0.7, seed=seed, **separate)
+        store(cstar.runs, 0.8, seed=seed, **separate, experiment="controls", model="skips")
+        store(cstar.runs, 0.1, seed=seed, **separate, submodels=10)
+        store(cstar.runs, 0.2, seed=seed, **separate, lr=0.5)
+    cstar.report("controls")
+    assert sorted((r["Net"], r["Lead"]) for r in sheet(cstar.runs / "reports/controls.csv")) == [
+        ("Commutative", "'+0.200 ± 0.000: holds"),
+        ("Commutative, with skips", "'+0.100 ± 0.000: holds"),
+        ("Noncommutative", ""),
+    ]
+
+
 def test_faster_means_fewer_steps_to_the_weaker_final_score(cstar):
     for net, curve in (("diagonal", [5, 10, 20, 15]), ("matrix", [12, 16, 25, 30])):
         folder = store(cstar.runs, 0, experiment="image2d", algebra={"name": net})

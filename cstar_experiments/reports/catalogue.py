@@ -13,6 +13,8 @@ from cstar_experiments.reports.items import Figure, Report, Table
 from cstar_experiments.reports.variants import records_of
 
 MOST_FIGURES = 30
+#: Our report of the first experiment also reads the runs of the second, which it tests.
+TESTED = {"controls": "table1"}
 UNREADABLE = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
 
 
@@ -30,11 +32,12 @@ def all_reports(modules: Iterable[str] = ()) -> dict[str, Report]:
 
 
 def built(report: Report, records: Sequence[Record]) -> list[Table | Figure]:
+    tested = records_of(TESTED[report.experiment], records) if report.experiment in TESTED else []
     records = records_of(report.experiment, records) if report.experiment else records
     if report not in all_reports().values():
         return bounded(report.build(records))
     # A user's task may run under one of our experiments, and record other things.
-    usable = [r for r in records if "task" not in r.config or "algebra" in r.config]
+    usable = [r for r in [*records, *tested] if "task" not in r.config or "algebra" in r.config]
     return of_readable(report.build, usable)
 
 

@@ -1,6 +1,8 @@
-"""What lies behind Table 2's gap: the partners' data, and the baseline's initialisation."""
+"""What lies behind a lead: the partners' data, the architecture, and the initialisation."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 from cstar_experiments.records.record import Record
 from cstar_experiments.reports import paper
@@ -12,10 +14,11 @@ from cstar_experiments.reports.variants import Variant, variants
 from cstar_experiments.reports.verdicts import ACCURACY
 
 PLACE = ("dataset", "submodels", "partition")
+AXES = (*PLACE, "algebra", "model", "width")
 
 
 def controls(records: Sequence[Record]) -> Iterator[Table]:
-    for variant in variants(records, (*PLACE, "algebra", "model", "width")):
+    for variant in variants(_with_their_subjects(records), AXES):
         every = places(**{key: present(variant, key) for key in PLACE})
         rows = [row for place in every for row in _rivals(variant, place)]
         notes = [
@@ -28,6 +31,21 @@ def controls(records: Sequence[Record]) -> Iterator[Table]:
             title = variant.title("Controls: test accuracy by what the partners train on")
             headers = ["Data set", "Sub-models", "Partners", "Net", "Width", "Parameters"]
             yield Table(title, [*headers, "Average", "Lead"], rows, [*notes, *variant.notes()])
+
+
+def _with_their_subjects(records: Sequence[Record]) -> list[Record]:
+    """The controls, and those of Table 1's runs that have a control's data and settings."""
+
+    def where(record: Record) -> tuple[Any, Any]:
+        return record.settings["dataset"], record.settings["submodels"]
+
+    own = {record.folder for record in records if record.config["experiment"] == "controls"}
+    alike = [replace(r, config=r.config | {"experiment": "controls"}) for r in records]
+    kept = []
+    for variant in variants(alike, AXES):
+        controlled = {where(record) for record in variant.records if record.folder in own}
+        kept += [record for record in variant.records if where(record) in controlled]
+    return kept
 
 
 def _rivals(variant: Variant, place: Place) -> Iterator[list[Cell]]:
