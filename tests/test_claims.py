@@ -103,6 +103,17 @@ def test_a_control_is_set_beside_the_table1_runs_that_it_tests(cstar):
     ]
 
 
+def test_beside_a_wide_search_the_narrow_one_is_named(cstar):
+    def titles(*searches):
+        for search in searches:
+            store(cstar.runs, 0.5, protocol="fair", search={"seed": 1000, "lr": [0.1]} | search)
+        cstar.report("table1")
+        return {row["table"].split("(")[1] for row in sheet(cstar.runs / "reports/table1.csv")}
+
+    assert titles({}, {"dropout": [0.1]}) == {"protocol=fair)", "protocol=fair search.wide=false)"}
+    assert len(titles({"dropout": [0.3]})) == 3
+
+
 def test_faster_means_fewer_steps_to_the_weaker_final_score(cstar):
     for net, curve in (("diagonal", [5, 10, 20, 15]), ("matrix", [12, 16, 25, 30])):
         folder = store(cstar.runs, 0, experiment="image2d", algebra={"name": net})

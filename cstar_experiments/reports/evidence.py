@@ -149,7 +149,9 @@ def _signals(measure: Measure, records: Sequence[Record]) -> Iterator[Evidence]:
             fitted = [one for runs in pairs for run in runs for one in run.details["submodels"]]
             empty = any(one.get("empty") for one in fitted)
             where = f"{dataset}, {variant.shared['steps']:,} steps"
-            yield Evidence(variant, where, [measure(*pair) for pair in pairs], empty)
+            named = {key: value for key, value in variant.distinct.items() if key != "steps"}
+            gaps = [measure(*pair) for pair in pairs]
+            yield Evidence(replace(variant, distinct=named), where, gaps, empty)
 
 
 def _sets(measure: Measure, few: bool, records: Sequence[Record]) -> Iterator[Evidence]:

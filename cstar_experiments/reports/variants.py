@@ -8,6 +8,7 @@ from typing import Any
 from cstar_experiments.records.data_labels import data_labels
 from cstar_experiments.records.identity import digest
 from cstar_experiments.records.record import Record
+from cstar_experiments.settings import REGULARISERS
 
 #: Runs that differ only in these, or in their device, belong to one cell.
 WITHIN_CELL = ("seed", "method")
@@ -27,6 +28,7 @@ SEARCHED = (
 UNTUNED = "Some runs have protocol=fair but had no search, so they enter no verdict."
 #: Every title names these, unless they are the paper's.
 LABELLED = ("scale", "protocol", "coupling")
+WIDE = {f"search.{key}" for key in REGULARISERS}
 
 
 @dataclass(frozen=True)
@@ -120,14 +122,15 @@ def variants(
         cell = groups[frozenset(shared.items())][frozenset(place.items())]
         cell.setdefault(record.settings["seed"], record)
     kinds = {shared: frozenset(item for item in shared if item[0] in LABELLED) for shared in groups}
-    common: dict[Any, frozenset] = {}
+    kin = defaultdict(list)
     for shared, kind in kinds.items():
-        common[kind] = common.get(kind, shared) & shared
+        kin[kind].append(shared)
+    naming = {kind: _naming(own) for kind, own in kin.items()}
     found = [
         Variant(
             [[cell[seed] for seed in sorted(cell)] for cell in cells.values()],
             dict(sorted(shared)),
-            dict(sorted(shared - _unnamed(common[kinds[shared]]))),
+            naming[kinds[shared]](shared),
         )
         for shared, cells in groups.items()
     ]
@@ -136,9 +139,21 @@ def variants(
     return found or [Variant([], {}, {})]
 
 
-def _unnamed(common: frozenset) -> frozenset:
-    """Titles leave out what is common to a scale and protocol, but never a data label."""
-    return frozenset(item for item in common if item[0] != "data") | {("data", "")}
+def _naming(kin: Sequence[frozenset]) -> Callable[[frozenset], dict[str, Any]]:
+    """From the settings of one of these variants to those that its title names.
+
+    It leaves out what all of them share, but never a data label. Where the wide searches tried the
+    same values, a narrow one is named in place of their lists.
+    """
+    common = {item for item in frozenset.intersection(*kin) if item[0] != "data"} | {("data", "")}
+    lists = {item for shared in kin for item in shared if item[0] in WIDE}
+    alike = lists if len(dict(lists)) == len(lists) else set()
+
+    def named(shared: frozenset) -> dict[str, Any]:
+        narrow = bool(alike) and not shared & alike and "search.seed" in dict(shared)
+        return dict(sorted(shared - common - alike)) | ({"search.wide": False} if narrow else {})
+
+    return named
 
 
 def _data_versions(records: Sequence[Record]) -> dict[Any, str]:
