@@ -8,6 +8,7 @@ from flax import linen as nn
 from jaxtyping import Array, Float
 
 from cstar_experiments.algebras import AlgebraError
+from cstar_experiments.errors import unknown
 from cstar_experiments.nets.submodel_dropout import masked
 from cstar_experiments.nets.submodel_methods import Layer, Outputs, SkipLayer, stacked_product
 from cstar_experiments.nets.submodel_mlp import Prepared, SubmodelMLP
@@ -74,3 +75,11 @@ def _folded(layers: Sequence[Layer], units: Sequence[int]) -> list[SkipLayer]:
             bias += earlier.bias @ weights[:, 0]
         done.append(SkipLayer(kernels, bias))
     return done
+
+
+def mlp_named(model: str, coupled: bool) -> type[SubmodelMLP]:
+    """The net that a `model` key names. A coupling has no control with skips."""
+    models = {"cstar": SubmodelMLP} | ({} if coupled else {"skips": SkipMLP})
+    if model not in models:
+        raise unknown("model for this experiment and coupling", model, models)
+    return models[model]

@@ -9,14 +9,7 @@ from typing import Any
 import numpy as np
 
 from cstar_experiments.records.record import Record
-from cstar_experiments.reports.items import (
-    Cell,
-    Estimate,
-    Figure,
-    Report,
-    Table,
-    mean_of,
-)
+from cstar_experiments.reports.items import Cell, Estimate, Figure, Report, Table, mean_of
 from cstar_experiments.reports.pivot import LABELS, net_label
 from cstar_experiments.reports.plots import curve, panels
 from cstar_experiments.reports.sheets import PREDICTION, TRUTH, TURNTABLE, pictured, sheet, tiles

@@ -17,10 +17,10 @@ from cstar_experiments.data.batches import epoch_steps, in_chunks, shuffled_batc
 from cstar_experiments.data.image_sets import ImageDataset
 from cstar_experiments.data.inputs import scaled
 from cstar_experiments.data.partitions import Partition, subsets
-from cstar_experiments.errors import InputError, unknown
+from cstar_experiments.errors import InputError
 from cstar_experiments.nets.couplings import CoupledNet, Mixture
 from cstar_experiments.nets.separate import SeparateNets
-from cstar_experiments.nets.skip_mlp import SkipMLP
+from cstar_experiments.nets.skip_mlp import mlp_named
 from cstar_experiments.nets.submodel_mlp import SubmodelMLP, submodel_loss
 from cstar_experiments.records.metrics import Better
 from cstar_experiments.settings import (
@@ -130,15 +130,11 @@ class Classification(LabelledTask[ClassificationSettings]):
     def network(self) -> Any:
         """The net: a Flax module with the methods of `SubmodelMLP`, on flattened pictures."""
         s = self.settings
-        models = {"cstar": SubmodelMLP} | ({} if self._coupling else {"skips": SkipMLP})
-        if s.model.name not in models:
-            raise unknown("model for this experiment and coupling", s.model.name, models)
+        mlp = mlp_named(s.model.name, bool(self._coupling))
         units = (math.prod(self.shape), *[self._width] * (s.depth - 1), self.classes)
         if self._coupling:
             return coupled_net(s, self._coupling, units, self._nonlinearity)
-        return models[s.model.name](
-            self.algebra, units, s.method, s.init, self._nonlinearity, dropout=self._dropout
-        )
+        return mlp(self.algebra, units, s.method, s.init, self._nonlinearity, dropout=self._dropout)
 
     def cost(self) -> Cost:
         batch = self.batch_size

@@ -16,11 +16,11 @@ from jax.tree_util import Partial
 from pydantic import Field
 
 from cstar_experiments.algebras import Algebra
-from cstar_experiments.errors import InputError, unknown
+from cstar_experiments.errors import InputError
 from cstar_experiments.memory import require
-from cstar_experiments.nets.skip_mlp import SkipMLP
+from cstar_experiments.nets.skip_mlp import mlp_named
 from cstar_experiments.nets.submodel_methods import Outputs
-from cstar_experiments.nets.submodel_mlp import Prepared, SubmodelMLP, submodel_loss
+from cstar_experiments.nets.submodel_mlp import Prepared, submodel_loss
 from cstar_experiments.settings import (
     DENSE,
     Count,
@@ -91,18 +91,14 @@ class Representation(NetTask[S]):
         units = (inputs, *[settings.width] * (settings.depth - 1), outputs)
         method, init, function = settings.method, settings.init, self._nonlinearity
         self._coupling = coupling_of(settings)
-        models = {"cstar": SubmodelMLP} | ({} if self._coupling else {"skips": SkipMLP})
         if (model := stock_value(settings, "model")).build:
             raise InputError("Pictures and chairs take model=cstar or skips, and none of yours.")
-        if model.name not in models:
-            raise unknown("model for this experiment and coupling", model.name, models)
+        mlp = mlp_named(model.name, bool(self._coupling))
         if self._coupling:
             self.net = coupled_net(settings, self._coupling, units, function)
             check_coupling(self.net, self._coupling)
         else:
-            self.net = models[model.name](
-                settings.algebra, units, method, init, function, dropout=self._dropout
-            )
+            self.net = mlp(settings.algebra, units, method, init, function, dropout=self._dropout)
         if (size := sum(self.net.blocks())) != settings.submodels:
             raise InputError(f"blocks sum to {size}, but submodels is {settings.submodels}.")
 
