@@ -57,6 +57,26 @@ def test_nets_are_paired_by_seed_and_protocols_kept_apart(cstar):
     assert measured == pytest.approx([0.0205, 0.071, -0.1, 0.0505])
 
 
+def test_a_sentence_says_where_each_verdict_was_reached(cstar):
+    def sentence(cells, **settings):
+        for seed, (d, gap) in product(range(3), cells.items()):
+            for net, score in (("diagonal", 0.5), ("matrix", 0.5 + gap)):
+                own = {"submodels": d, "algebra": {"name": net}, "seed": seed}
+                store(cstar.runs, score, **own, **settings)
+        cstar.report("claims")
+        return sheet(cstar.runs / "reports/claims.csv")[0]["Paper protocol"]
+
+    assert sentence({5: -0.1, 10: 0.03, 20: 0.01, 40: 0.2, 100: 0.1}, width=128) == (
+        "It holds for MNIST, d = 10, 20, 40, 100, by +0.010 to +0.200; "
+        "it is reversed for MNIST, d = 5 (-0.100)."
+    )
+    assert sentence({10: 0.3}, width=1).startswith(
+        "It holds for MNIST, d = 10, 20, 40, 100 (width=128) and MNIST, d = 10 (width=1), by"
+    )
+    *_, many = (sentence({10: 0.3}, width=width) for width in range(2, 7))
+    assert many.startswith("It holds in 10 comparisons (+0.010 to +0.300);")
+
+
 def test_runs_that_had_no_search_get_no_fair_verdict(cstar):
     for seed, net in product(range(3), ("matrix", "diagonal")):
         store(cstar.runs, seed / 10, seed=seed, protocol="fair", algebra={"name": net})

@@ -1,5 +1,6 @@
 """The verdicts on the paper's claims: a sentence for each, a plot, and the differences."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean
@@ -25,8 +26,11 @@ WORDS = {
     "unclear": "is unclear",
     NO_VERDICT: "has too few seeds",
 }
-#: A sentence names up to so many comparisons with one verdict, and else gives their range.
-MOST_NAMED = 3
+#: A sentence gives up to so many differences with one verdict, and else their range.
+MOST_SIZES = 3
+#: It names up to so many places, and else counts the comparisons.
+MOST_PLACES = 6
+SUBMODELS = re.compile(r"(?<=, d = )(\d+)(?!\d| against)")
 
 
 def claims(records: Sequence[Record]) -> Iterator[Table | Figure]:
@@ -72,12 +76,23 @@ def _where(claim: Claim, group: Sequence[Evidence]) -> str:
         empty = ", which an empty render decides" * one.empty
         return f"{fmean(one.differences):+z{claim.style}}{claim.unit}{empty}"
 
-    if len(group) <= MOST_NAMED:
+    if len(group) <= MOST_SIZES:
         return "for " + " and ".join(f"{one.place} ({size(one)})" for one in group)
     least, *_, most = sorted(group, key=lambda one: fmean(one.differences))
+    if len(places := _places(group)) <= MOST_PLACES:
+        return f"for {' and '.join(places)}, by {size(least)} to {size(most)}"
     reduced = sum(one.variant.shared["scale"] != "paper" for one in group)
     scale = f", {reduced} of them at reduced scale" * bool(reduced)
     return f"in {len(group)} comparisons{scale} ({size(least)} to {size(most)})"
+
+
+def _places(group: Sequence[Evidence]) -> list[str]:
+    """Those that differ only in d are named together."""
+    counts = defaultdict(list)
+    for one in group:
+        before, d, after = [*SUBMODELS.split(one.place, maxsplit=1), "", ""][:3]
+        counts[before, after].append(d)
+    return [before + ", ".join(ds) + after for (before, after), ds in counts.items()]
 
 
 def _row(claim: Claim, evidence: Evidence) -> list[Cell]:

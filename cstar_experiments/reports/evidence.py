@@ -99,7 +99,8 @@ def _table1_gaps(
                 if (pairs := paired(*cells)) and equal(*pairs[0]):
                     gaps[d] = {a.config["seed"]: _lead("average", a, b) for a, b in pairs}
             label = f", width {ours}" + f" against {theirs}" * (ours != theirs)
-            yield variant, name + label * (not ours == theirs == PAPER_WIDTH), gaps
+            known = ours == theirs == PAPER_WIDTH or "width" in variant.distinct
+            yield variant, name + label * (not known), gaps
 
 
 def _equal_width(ours: Record, theirs: Record) -> bool:
