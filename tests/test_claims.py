@@ -77,6 +77,13 @@ def test_a_sentence_says_where_each_verdict_was_reached(cstar):
     assert many.startswith("It holds in 10 comparisons (+0.010 to +0.300);")
 
 
+def test_an_interval_that_barely_crosses_zero_shows_it(cstar):
+    for seed, gap in enumerate((0.0059, 0.01, 0.0141)):
+        store(cstar.runs, 0.5, seed=seed, algebra={"name": "diagonal"})
+        store(cstar.runs, 0.5 + gap, seed=seed, algebra={"name": "matrix"})
+    assert " -0.000 0.020 unclear " in " ".join(cstar.report("claims").split())
+
+
 def test_runs_that_had_no_search_get_no_fair_verdict(cstar):
     for seed, net in product(range(3), ("matrix", "diagonal")):
         store(cstar.runs, seed / 10, seed=seed, protocol="fair", algebra={"name": net})

@@ -96,13 +96,14 @@ def _places(group: Sequence[Evidence]) -> list[str]:
 
 
 def _row(claim: Claim, evidence: Evidence) -> list[Cell]:
-    differences, style = evidence.differences, f"z{claim.style}"
+    """An interval's end keeps its sign when it rounds to zero, since the verdict turns on it."""
+    differences = evidence.differences
     ends = interval(differences)
     return [
         evidence.protocol,
         evidence.place,
-        Estimate.over_seeds(differences, style),
-        *((Estimate(end, style=style) for end in ends) if ends else (None, None)),
+        Estimate.over_seeds(differences, f"z{claim.style}"),
+        *((Estimate(end, style=claim.style) for end in ends) if ends else (None, None)),
         verdict(differences, claim.margin),
         "; ".join(evidence.limits),
     ]
