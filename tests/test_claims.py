@@ -102,7 +102,11 @@ def test_equal_width_and_equal_parameters_are_separate_claims(cstar):
     rows = [row for row in sheet(cstar.runs / "reports/claims.csv") if row["Difference"]]
     assert [(row["table"], row["Where"], row["Verdict"]) for row in rows] == [
         ("Interaction helps at equal width", "MNIST, width 32, d = 5", "holds"),
-        ("It helps at equal parameter counts", "MNIST, width 32 against 128, d = 5", "reversed"),
+        (
+            "It helps at equal parameter counts",
+            "Table 1's MNIST, width 32 against 128, d = 5",
+            "reversed",
+        ),
     ]
     cstar.report("table1")
     rows = sheet(cstar.runs / "reports/table1.csv")

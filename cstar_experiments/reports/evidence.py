@@ -131,7 +131,8 @@ def _equal_sizes(records: Sequence[Record]) -> Iterator[Evidence]:
         for dataset, name in _datasets(variant):
             pairs = _pairs(variant, {"dataset": dataset})
             yield Evidence(variant, name, [_lead("average", *pair) for pair in pairs])
-    yield from _in_table1(_equal_parameters, records)
+    for one in _in_table1(_equal_parameters, records):
+        yield one._replace(where=f"Table 1's {one.where}")
 
 
 def _related_tasks(records: Sequence[Record]) -> Iterator[Evidence]:
