@@ -22,6 +22,8 @@ import cstar_experiments as cs
 QUICK = ["--xla_backend_optimization_level=0", "--xla_cpu_parallel_codegen_split_count=1"]
 QUICK += ["--xla_cpu_use_fusion_emitters=false"] * (jax.__version_info__ < (0, 11))
 os.environ.setdefault("XLA_FLAGS", " ".join(QUICK))
+# Test workers and the commands that they start may share a GPU.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # A GPU would otherwise round products more coarsely than the oracles allow.
 jax.config.update("jax_default_matmul_precision", "highest")
 # Hydra's logging set-up closes absl's handler, and with it pytest's stand-in for stderr.
