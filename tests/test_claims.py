@@ -77,6 +77,35 @@ def test_a_sentence_says_where_each_verdict_was_reached(cstar):
     assert many.startswith("It holds in 10 comparisons (+0.010 to +0.300);")
 
 
+def test_three_data_sets_are_named_together_only_where_they_agree(cstar):
+    def sentence(dataset, ds):
+        for seed, d, (net, score) in product(range(3), ds, (("diagonal", 0.5), ("matrix", 0.6))):
+            own = {"submodels": d, "algebra": {"name": net}, "dataset": {"name": dataset}}
+            store(cstar.runs, score, seed=seed, width=128, **own)
+        cstar.report("claims")
+        return sheet(cstar.runs / "reports/claims.csv")[0]["Paper protocol"]
+
+    sentence("mnist", (5, 10))
+    sentence("kmnist", (5, 10))
+    assert sentence("fashion_mnist", (5,)).startswith(
+        "It holds for MNIST, d = 5, 10 and Kuzushiji-MNIST, d = 5, 10 and Fashion-MNIST, d = 5, by"
+    )
+    assert sentence("fashion_mnist", (10,)).startswith(
+        "It holds for all three data sets, d = 5, 10, by"
+    )
+
+
+def test_one_seed_at_a_larger_d_hides_no_verdict_on_growth(cstar):
+    for d, seeds in {5: 3, 10: 3, 20: 3, 40: 1}.items():
+        for seed, (net, gap) in product(range(seeds), (("diagonal", 0), ("matrix", d / 100))):
+            store(cstar.runs, 0.5 + gap, seed=seed, submodels=d, width=128, algebra={"name": net})
+    cstar.report("claims")
+    assert sheet(cstar.runs / "reports/claims.csv")[1]["Paper protocol"] == (
+        "It holds for MNIST, d = 20 against 5 (+0.150); "
+        "it has too few seeds for MNIST, d = 40 against 5 (+0.350)."
+    )
+
+
 def test_an_interval_that_barely_crosses_zero_shows_it(cstar):
     for seed, gap in enumerate((0.0059, 0.01, 0.0141)):
         store(cstar.runs, 0.5, seed=seed, algebra={"name": "diagonal"})

@@ -38,6 +38,19 @@ def sheet(path):
     return list(csv.DictReader(io.StringIO(path.read_text("utf-8"))))
 
 
+def test_table2_says_when_the_best_points_came(cstar):
+    steps = {"matrix": (400, 50, 1200), "diagonal": (2000, 2000)}
+    for net, own in steps.items():
+        for seed, step in enumerate(own):
+            folder = store(cstar.runs, 0.5, experiment="table2", seed=seed, algebra={"name": net})
+            record = json.loads((folder / "result.json").read_bytes())
+            record["details"]["best_step"] = step
+            (folder / "result.json").write_text(json.dumps(record))
+    printed = " ".join(cstar.report("table2").split())
+    assert "Noncommutative: the seeds' best points are at step 50 to 1,200 on MNIST." in printed
+    assert "Commutative: the seeds' best points are at step 2,000 on MNIST." in printed
+
+
 def test_a_cell_stands_beside_the_papers(cstar):
     for seed, average in enumerate((0.95, 0.96, 0.97)):
         store(cstar.runs, average, seed=seed)

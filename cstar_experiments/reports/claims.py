@@ -9,6 +9,7 @@ from cstar_experiments.records.record import Record
 from cstar_experiments.reports.evidence import CLAIMS, Claim, Evidence
 from cstar_experiments.reports.forest import forest
 from cstar_experiments.reports.items import Cell, Estimate, Figure, Report, Table
+from cstar_experiments.reports.paper import DATASETS
 from cstar_experiments.reports.sooner import DEFINITION
 from cstar_experiments.reports.variants import CALIBRATED, TUNED, is_untuned, records_of
 from cstar_experiments.reports.verdicts import NO_VERDICT, RULE, interval, verdict
@@ -87,12 +88,17 @@ def _where(claim: Claim, group: Sequence[Evidence]) -> str:
 
 
 def _places(group: Sequence[Evidence]) -> list[str]:
-    """Those that differ only in d are named together."""
+    """Those that differ only in d are named together, and so are the paper's three data sets."""
     counts = defaultdict(list)
     for one in group:
         before, d, after = [*SUBMODELS.split(one.place, maxsplit=1), "", ""][:3]
         counts[before, after].append(d)
-    return [before + ", ".join(ds) + after for (before, after), ds in counts.items()]
+    places = [before + ", ".join(ds) + after for (before, after), ds in counts.items()]
+    for rest in [place.removeprefix("MNIST") for place in places]:
+        if (three := {name + rest for name in DATASETS.values()}) <= set(places):
+            named = (f"all three data sets{rest}" if one in three else one for one in places)
+            places = list(dict.fromkeys(named))
+    return places
 
 
 def _row(claim: Claim, evidence: Evidence) -> list[Cell]:

@@ -119,8 +119,21 @@ def table2(records: Sequence[Record]) -> Iterator[Table]:
             variant.title("Table 2: average test accuracy with little data"),
             ["Data set", *_headers(nets, "average")],
             rows,
-            [*sorted(sizes), *_notes(variant, fitted)],
+            [*sorted(sizes), *_best_steps(variant), *_notes(variant, fitted)],
         )
+
+
+def _best_steps(variant: Variant) -> Iterator[str]:
+    """An early best point shows that a net overfits."""
+    for net in PAIR:
+        spans = []
+        for dataset in variant.values("dataset", DATASETS):
+            cell = variant.cell({"dataset": dataset, "algebra": net})
+            if steps := sorted({r.details["best_step"] for r in cell if "best_step" in r.details}):
+                ends = " to ".join(f"{step:,}" for step in sorted({steps[0], steps[-1]}))
+                spans.append(f"{ends} on {label('dataset', dataset)}")
+        if spans:
+            yield f"{label('algebra', net)}: the seeds' best points are at step {'; '.join(spans)}."
 
 
 def table3_variants(records: Sequence[Record]) -> list[Variant]:

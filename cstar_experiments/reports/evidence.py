@@ -20,7 +20,7 @@ from cstar_experiments.reports.paper import DATASETS
 from cstar_experiments.reports.signal_controls import set_apart
 from cstar_experiments.reports.sooner import steps_saved
 from cstar_experiments.reports.variants import Variant, variants
-from cstar_experiments.reports.verdicts import ACCURACY, DECIBELS
+from cstar_experiments.reports.verdicts import ACCURACY, DECIBELS, FEWEST_SEEDS
 
 #: The paper's claim about little data rests on training sets up to this many.
 FEW_SETS = 5000
@@ -118,11 +118,15 @@ def _in_table1(equal: Callable, records: Sequence[Record]) -> Iterator[Evidence]
 
 
 def _growth(records: Sequence[Record]) -> Iterator[Evidence]:
+    """From the least d to the largest, and to the largest that has seeds enough for a verdict."""
     for variant, name, gaps in _table1_gaps(records, _equal_width):
         if len(gaps) > 1:
-            few, many = gaps[min(gaps)], gaps[max(gaps)]
-            growth = [many[seed] - few[seed] for seed in many if seed in few]
-            yield Evidence(variant, f"{name}, d = {max(gaps)} against {min(gaps)}", growth)
+            least, *larger = sorted(gaps)
+            few = gaps[least]
+            growth = {d: [gaps[d][s] - few[s] for s in gaps[d] if s in few] for d in larger}
+            judged = [d for d in larger if len(growth[d]) >= FEWEST_SEEDS]
+            for d in sorted({*judged[-1:], larger[-1]}):
+                yield Evidence(variant, f"{name}, d = {d} against {least}", growth[d])
 
 
 def _equal_sizes(records: Sequence[Record]) -> Iterator[Evidence]:

@@ -27,6 +27,7 @@ HEADERS = ("Data set", "Shift", "Sub-models")
 HUBS, MIXTURE, SEPARATE = ARMS["hub"], ARMS["mixture"], ARMS["diagonal"]
 SPREAD = "The mean ± the standard deviation over n seeds."
 LEAD = "Each entry is a difference ± the half-width of its 95 % interval."
+TIME = "The median time of a run, with its scoring, on whatever else the machine was doing"
 #: The most sub-models that a figure shows side by side.
 MOST_COLUMNS = 10
 
@@ -109,15 +110,18 @@ def _costs(settings: Settings, arms: Sequence[str]) -> Table:
             ((p, s[arm]) for p, s in settings.items() if arm in s), key=lambda c: c[0][2]
         )
         alike = [r for p, s in settings.items() if p[::2] == place[::2] for r in s.get(arm, ())]
-        seconds = Estimate(median(r.provenance["seconds"] for r in alike), style=",.0f")
         parameters = Estimate(own[0].metrics["parameters"], style=",.0f")
-        rows.append([arm, place[0], place[2], parameters, seconds])
+        rows.append([arm, place[0], place[2], parameters, _seconds(alike)])
     note = (
-        "The median time of a run, with its scoring, on whatever else the machine was doing; make "
-        "bench compares steps. Fine-tuned FedAvg keeps a copy of its parameters for each sub-model."
+        f"{TIME}; make bench compares steps. Fine-tuned FedAvg keeps a copy of its parameters for "
+        "each sub-model."
     )
     headers = ["Net", "Data set", "Sub-models", "Parameters", "Seconds"]
     return Table("Size and time", headers, rows, [note])
+
+
+def _seconds(runs: Sequence[Record]) -> Estimate:
+    return Estimate(median(run.provenance["seconds"] for run in runs), style=",.0f")
 
 
 def _curves(settings: Settings) -> Iterator[Figure]:
@@ -210,12 +214,14 @@ def shared_pictures(records: Sequence[Record]) -> Iterator[Table | Figure]:
                 f"{cell[0].settings['lr']:g}",
                 mean_of(cell, "psnr", ".2f"),
                 None if cell is first else lead(cell, first, "psnr", DECIBELS, ".2f"),
+                _seconds(cell),
             ]
             for net, cell in cells.items()
         ]
         headers = ["Net", "Width", "Parameters", "lr", "PSNR in dB", "Lead over the first row"]
         title = variant.title("Pictures fitted together")
-        yield Table(title, headers, rows, [f"{SPREAD} {LEAD}", RULE, *variant.notes()])
+        notes = [f"{SPREAD} {LEAD}", RULE, f"{TIME}.", *variant.notes()]
+        yield Table(title, [*headers, "Seconds"], rows, notes)
         if runs := pictured({f"{arm}, {width}": cell for (arm, width), cell in cells.items()}):
             drawn = {"Ground truth": tiles(next(iter(runs.values())), TRUTH)}
             drawn |= {net: tiles(run, PREDICTION) for net, run in runs.items()}
