@@ -13,8 +13,10 @@ import pytest
 from test_stored_formats import FIXTURE
 
 from cstar_experiments.cli import report as command
+from cstar_experiments.records.record import finished_runs
 from cstar_experiments.reports import formats
 from cstar_experiments.reports.catalogue import bounded
+from cstar_experiments.reports.compare import compare
 from cstar_experiments.reports.items import Estimate, Figure, Table
 
 RESULTS = Path(__file__).parents[1] / "results"
@@ -108,6 +110,21 @@ def test_compare_finds_the_keys_and_ranks(cstar):
         ("0.1", "16", "0.25", "2"),
     ]
     assert "seed" not in rows[0] and (cstar.runs / "reports/compare.png").exists()
+
+
+@pytest.mark.parametrize("rates", [(0.1,), (0.1, 0.2, 0.3, 0.4)], ids=["dots", "lines"])
+def test_compare_plots_long_settings_whole_and_legibly(cstar, rates):
+    for (kind, last), lr in itertools.product(("aa", "ab", "bb"), rates):
+        many = {f"a_long_setting_{number}": kind for number in range(9)}
+        store(cstar.runs, lr, lr=lr, **many, zeta=last)
+    _, (_, figure, *_) = compare(finished_runs(cstar.runs))
+    (axes,) = figure.axes
+    figure.draw_without_rendering()
+    labels = figure.legends[0].texts if figure.legends else axes.get_yticklabels()
+    assert len({label.get_text() for label in labels}) == 3
+    assert axes.get_position().width > 0.35
+    for box in (label.get_window_extent() for label in labels):
+        assert figure.bbox.count_contains(box.corners()) == 4 and not box.overlaps(axes.bbox)
 
 
 def test_compare_ranks_by_no_test_score_where_there_is_validation(cstar):

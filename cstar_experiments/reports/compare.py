@@ -1,5 +1,6 @@
 """A ranked table and a plot for any sweep."""
 
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -16,6 +17,8 @@ from cstar_experiments.reports.plots import COLOURS, panels, plain
 from cstar_experiments.reports.variants import caveats, natural_order, shown, typed
 
 MOST_DOTS = 30
+#: A label in a plot has at most so many lines of so many characters. A line's height is in inches.
+LABEL_LINES, LABEL_WIDTH, LINE_HEIGHT = 4, 80, 0.15
 SPREAD = "Mean ± standard deviation over n seeds."
 
 
@@ -121,13 +124,17 @@ def _plot(title: str, groups: Sequence[Group], metric: str) -> Any:
     for group in groups:
         lines[typed({k: v for k, v in group.settings.items() if k != across})].append(group)
     if across and len(lines) <= min(len(COLOURS), len(groups) / 2):
-        figure, axes = panels(title, size=(7, 4))
+        legend = sum(len(_label(text).splitlines()) for text in lines)
+        figure, axes = panels(title, size=(7, 4 + LINE_HEIGHT * legend))
         _lines(axes[0, 0], lines, across)
         axes[0, 0].set_ylabel(metric)
+        if len(lines) > 1:
+            figure.legend(loc="outside lower center", frameon=False, fontsize=8)
         return figure
     best = groups[:MOST_DOTS]
-    labels = [plain(typed(group.settings)[:90] or "all runs") for group in best]
-    size = (5 + 0.07 * max(map(len, labels)), 1 + 0.25 * len(best))
+    labels = [_label(typed(group.settings) or "all runs") for group in best]
+    row = 0.1 + LINE_HEIGHT * max(len(label.splitlines()) for label in labels)
+    size = (5 + 0.07 * min(max(map(len, labels)), LABEL_WIDTH), 1 + row * len(best))
     figure, axes = panels(title + (f", best {MOST_DOTS}" if best != groups else ""), size=size)
     means, spreads = _points(best)
     axes[0, 0].errorbar(means, range(len(best)), xerr=spreads, fmt="o", capsize=3)
@@ -140,12 +147,14 @@ def _lines(axes: Axes, lines: dict[str, list[Group]], across: str) -> None:
     for label, line in sorted(lines.items()):
         line = sorted(line, key=lambda group: group.settings[across])
         places = [group.settings[across] for group in line]
-        axes.errorbar(places, *_points(line), marker="o", capsize=3, label=plain(label))
+        axes.errorbar(places, *_points(line), marker="o", capsize=3, label=_label(label))
         if 0 < 8 * places[0] <= places[-1]:
             axes.set_xscale("log")
     axes.set_xlabel(plain(across))
-    if len(lines) > 1:
-        axes.legend(frameon=False, fontsize=8)
+
+
+def _label(settings: str) -> str:
+    return "\n".join(map(plain, textwrap.wrap(settings, LABEL_WIDTH, max_lines=LABEL_LINES)))
 
 
 def _points(groups: Sequence[Group]) -> tuple[list[Any], list[float]]:
