@@ -22,8 +22,9 @@ grid: null # What -m sweeps: lists of values by key, or a list of such grids
 search: null # What -m tries for each cell under protocol=fair
 trial: false # The sweep sets this on a search's runs,
 tuned: [] # and this, the keys that it chose, on the winner's
+derived: {} # The commands put here what the data and the coupling decide
 
-submodels: 5
+submodels: ${oc.select:derived.submodels,5} # One for each group, if the data has groups
 blocks: [2, 3] # For algebra=block_diagonal: sizes that sum to submodels, or one size for all
 width: 128
 depth: 4

@@ -1,5 +1,6 @@
 """The typed form of the config keys. The entry point checks values against these annotations."""
 
+import inspect
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
@@ -176,6 +177,13 @@ class Model:
     name: str
     #: For a user's model, its class with the arguments that its YAML file gives.
     build: Callable[..., Any] | None = None
+
+    def takes(self, key: str) -> bool:
+        """Whether the run's value of one of `MODEL_KEYS` reaches the model."""
+        build: Any = self.build
+        if build is None:
+            return True
+        return key in inspect.signature(build).parameters and key not in build.keywords
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,6 @@ from PIL import Image
 
 from cstar_experiments.data.idx import FILES
 from cstar_experiments.data.image_sets import ImageDataset, data_notes, load_images
-from cstar_experiments.data.labelled import hold_out
 from cstar_experiments.data.partitions import subsets
 from cstar_experiments.errors import InputError
 
@@ -200,13 +199,6 @@ def test_a_set_that_tfds_has_prepared(tmp_path, prepare):
     shard.write_bytes(shard.read_bytes()[:100])
     with pytest.raises(InputError, match="Cannot read the TFDS set"):
         load(tmp_path / "pets")
-
-
-def test_validation_items_are_balanced_and_apart():
-    labels = np.arange(200) % 4
-    kept, held = hold_out(labels, 40)
-    assert sorted([*kept, *held]) == list(range(200))
-    assert np.bincount(labels[held]).tolist() == [10] * 4
 
 
 @pytest.mark.parametrize("partition", ["disjoint", "shared", "dirichlet"])

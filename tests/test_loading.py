@@ -16,7 +16,7 @@ from test_stored_formats import FIXTURE
 
 import cstar_experiments as cs
 from cstar_experiments.cli import predict
-from cstar_experiments.data.labelled import hold_out
+from cstar_experiments.data.sampling import Strata, sample
 from cstar_experiments.errors import InputError
 
 
@@ -28,8 +28,8 @@ def raw_test(seed, count=100):
 
 def raw_digits():
     digits = load_digits()
-    held = hold_out(digits.target, len(digits.target) // 5)[1]
-    return digits.images[held], digits.target[held].astype(str)
+    held = sample(Strata.of(digits.target), len(digits.target) // 5)
+    return digits.images[held], digits.target[held]
 
 
 @pytest.fixture

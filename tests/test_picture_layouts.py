@@ -12,7 +12,7 @@ from sklearn.datasets import load_diabetes, load_digits, load_wine
 from view_files import learnit
 
 from cstar_experiments.cli.data import main
-from cstar_experiments.data.image_sets import ImageDataset, load_images
+from cstar_experiments.data.image_sets import ImageDataset, Purpose, load_images
 from cstar_experiments.data.inputs import Inputs
 from cstar_experiments.data.set_summary import describe_set
 from cstar_experiments.data.splits import Splits
@@ -97,9 +97,9 @@ def test_a_sets_own_validation_split_is_used(tmp_path, names):
         for name, array in zip(names, (X, Y[:, None]), strict=True)
     }
     np.savez(path := tmp_path / "medical.npz", **arrays)
-    splits = Splits(ImageDataset(name="custom", path=path), tmp_path)
     for val_size in (0, 5):
-        (part,) = splits.parts(val_size, None)
+        splits = Splits(ImageDataset(name="custom", path=path), tmp_path, Purpose(val_size))
+        (part,) = splits.parts()
         for split, rows in PARTS.items():
             found = splits.images()[np.sort(getattr(part, split)), ..., 0]
             np.testing.assert_array_equal(found, X[rows])

@@ -17,7 +17,7 @@ from view_files import ANGLE, POSES, capture
 
 import cstar_experiments as cs
 from cstar_experiments.cli import export, predict
-from cstar_experiments.data.labelled import hold_out
+from cstar_experiments.data.sampling import Strata, sample
 from cstar_experiments.errors import InputError
 from cstar_experiments.records.identity import flatten
 
@@ -205,6 +205,7 @@ def test_the_ensemble_keeps_up_with_a_linear_model(cstar, table, linear, metric)
     table.frame.to_csv("table.csv", index=False)
     (record,) = cstar.train("dataset.path=table.csv", "dataset.target=target", *DOCUMENTED)
     x, y = table.data.to_numpy(), table.target.to_numpy()
-    train, test = hold_out(y if metric == "ensemble" else 0 * y, len(y) // 5)
+    test = sample(Strata.of(y if metric == "ensemble" else np.zeros(len(y), int)), len(y) // 5)
+    train = np.delete(np.arange(len(y)), test)
     x = (x - x[train].mean(0)) / x[train].std(0)
     assert record.metrics[metric] > linear.fit(x[train], y[train]).score(x[test], y[test]) - 0.05

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_diabetes, load_wine
 
-from cstar_experiments.data import columns, table_files, tables
+from cstar_experiments.data import table_files, table_inputs, tables
 from cstar_experiments.data.image_sets import ImageDataset, load_images
 from cstar_experiments.data.set_summary import describe_set
 from cstar_experiments.errors import InputError
@@ -217,7 +217,10 @@ def test_limits_are_checked_before_pandas_reads(tmp_path, monkeypatch, name, lim
 
 
 def test_categories_and_groups_have_limits(tmp_path, monkeypatch):
-    monkeypatch.setattr(columns, "MAX_CATEGORIES", 2), monkeypatch.setattr(tables, "MAX_GROUPS", 2)
+    (
+        monkeypatch.setattr(table_inputs, "MAX_CATEGORIES", 2),
+        monkeypatch.setattr(tables, "MAX_GROUPS", 2),
+    )
     for group in (None, "city"):
         with pytest.raises(InputError, match="'city' has 3 different values, and the limit"):
             load(tmp_path / "t.csv", CLEAN, group=group)

@@ -5,7 +5,7 @@ defaults:
 
 experiment: image2d
 task: cstar_experiments.tasks.pictures.PictureFitting
-init: calibrated
+init: ${oc.select:derived.init,calibrated} # Standard with dataset.path or a coupling
 width: 256
 depth: 6
 steps: 500

@@ -4,7 +4,7 @@ defaults:
   - override /dataset: mnist
 
 experiment: table1
-init: calibrated
+init: ${oc.select:derived.init,calibrated} # Standard with dataset.path or a coupling
 grid:
   dataset: [mnist, kmnist, fashion_mnist]
   submodels: [5, 10, 20, 40]

@@ -4,7 +4,7 @@ defaults:
   - override /dataset: mnist
 
 experiment: table2
-init: calibrated
+init: ${oc.select:derived.init,calibrated} # Standard with dataset.path or a coupling
 submodels: 20
 train_size: 5000
 widths: {diagonal: 128, matrix: 8} # About the same number of parameters

@@ -4,7 +4,7 @@ defaults:
   - override /dataset: mnist_family
 
 experiment: table3
-init: calibrated
+init: ${oc.select:derived.init,calibrated} # Standard with dataset.path or a coupling
 submodels: 15
 blocks: [5, 5, 5]
 grid:

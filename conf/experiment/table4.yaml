@@ -10,7 +10,7 @@ set_size: 3 # 2 to 6
 widths: {cstar: 32} # DeepSets of width 96 have about as many parameters
 width: ${oc.select:widths.${model.name},96}
 constant_bias: false # The paper's bias, one per group element, makes the order matter
-init: calibrated # Here U(±1/√fan_in) for weights and biases
+init: ${oc.select:derived.init,calibrated} # Calibrated is U(±1/√fan_in) here
 lr: 1e-3
 epochs: 100
 train_size: 10000 # Sets

@@ -5,7 +5,7 @@ defaults:
 
 experiment: table5
 task: cstar_experiments.tasks.scenes.SceneFitting
-init: calibrated
+init: ${oc.select:derived.init,calibrated} # Standard with dataset.path or a coupling
 submodels: 3
 blocks: [1, 2]
 lr: 1e-3

@@ -26,7 +26,7 @@ from cstar_experiments.settings import cache_dir
 CONFIGS = "pkg://cstar_experiments.conf"
 MULTIRUN = ("-m", "--multirun")
 #: Keys that the config files set for the entry point, and that nobody needs to type.
-INTERNAL = {"algebra_name", "task", "trial", "tuned", "hydra", "_target_"}
+INTERNAL = {"algebra_name", "derived", "task", "trial", "tuned", "hydra", "_target_"}
 
 
 def set_environment() -> None:

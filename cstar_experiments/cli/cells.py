@@ -17,17 +17,19 @@ from cstar_experiments.cli.couplings import coupling_node, name_coupling
 from cstar_experiments.cli.data_settings import follow_data
 from cstar_experiments.cli.keys import (
     CHOICES,
+    NET_KEYS,
     hints,
     names,
     paths_in,
     plain,
     task_class,
+    used_keys,
     validated,
     values_of,
 )
 from cstar_experiments.errors import InputError
 from cstar_experiments.records.identity import IMPLIED, digest
-from cstar_experiments.records.sources import import_folders, is_outside, look_in, targets_in
+from cstar_experiments.records.sources import is_outside, look_in, targets_in
 from cstar_experiments.records.weights import run_folder, weights_digest
 from cstar_experiments.settings import (
     ADAM,
@@ -47,7 +49,7 @@ from cstar_experiments.training.task import Task, metric_of
 from cstar_experiments.training.warm_start import source_weights
 
 
-def complete(cfg: Any, runtime: DictConfig) -> DictConfig:
+def complete(cfg: Any, runtime: DictConfig, overrides: Sequence[str]) -> DictConfig:
     """Names what a user's files leave unnamed after those files, given Hydra's `runtime`, and
     makes the modules in and beside a --config-dir importable."""
     own = [Path(s.path) for s in runtime.config_sources if s.provider == "command-line"]
@@ -67,6 +69,8 @@ def complete(cfg: Any, runtime: DictConfig) -> DictConfig:
         if isinstance(cfg.get("optimizer"), str) and choices.optimizer != "adam":
             cfg.optimizer = choices.optimizer  # A task's own key, which Hydra took for our group.
         name_coupling(cfg, choices.get("coupling"))
+        typed = {override.partition("=")[0].lstrip("+") for override in overrides}
+        cfg.derived = {"dataset_is_typed": bool(typed & {"dataset", "dataset.name"})}
     return cfg
 
 
@@ -85,7 +89,6 @@ def build_run(cfg: Any) -> Run:
     training = _training(cfg, task)
 
     paths = {"data_dir": data_dir, **paths_in(task.settings)}
-    paths |= {f"code.{number}": folder for number, folder in enumerate(import_folders())}
     origin: dict[str, Any] = {"task": cfg.task}
     if "algebra" in nodes:
         origin["algebra"] = plain(nodes["algebra"])
@@ -93,9 +96,10 @@ def build_run(cfg: Any) -> Run:
             paths["algebra.path"] = Path(table).expanduser()
     if place := paths.get("dataset.path"):
         origin["source"] = {"name": place.resolve().name, "place": digest(str(place.resolve()))}
-    return Run(
-        task, _config(cfg, task, training, nodes), options, training, origin, paths
-    ).settled()
+    config, unused = _config(cfg, task, training, nodes), _unused_by_model(cfg, task)
+    if "algebra" in unused:  # It would be in the run's name.
+        del config["algebra"], origin["algebra"]
+    return Run(task, config, options, training, origin, paths, unused & config.keys()).settled()
 
 
 def settings_from(kind: type[Task], nodes: Mapping[str, Any], raw_algebra: Any = None) -> Any:
@@ -138,9 +142,8 @@ def _nodes(cfg: Any, kind: type[Task], groups: Sequence[str]) -> dict[str, Any]:
         del values["optimizer"]
     if (dataset := values.get("dataset")) and dataset.get("path"):
         dataset["path"] = Path(str(dataset["path"])).expanduser()
-        # A set that comes with a package has no files for a path to replace, and none is a table.
-        if dataset["name"] in ("digits", "photos", "simple_chairs") or dataset.get("target"):
-            dataset["name"] = "custom"
+    if "source_run" in declared and cfg.get("init_from"):
+        values["source_run"] = run_folder(str(cfg.init_from)).absolute()
     if "model" not in values and "_target_" in cfg.model:
         raise InputError(f"experiment={cfg.experiment} has a net of its own, and takes no model.")
     return values
@@ -196,6 +199,13 @@ def _config(cfg: Any, task: Task, training: Training, nodes: Mapping[str, Any]) 
         usual = earlier_values(dataset).items()
         implied += [f"dataset.{key}" for key, value in usual if getattr(dataset, key) == value]
     return config | {IMPLIED: implied}
+
+
+def _unused_by_model(cfg: Any, task: Task) -> set[str]:
+    """The settings of our nets that a user's model, in one of our tasks, does not take."""
+    if is_outside(type(task)) or "_target_" not in cfg.model:
+        return set()
+    return {*NET_KEYS, "slope"}.intersection(names(task.settings)) - used_keys(cfg)
 
 
 def _check_task(task: Task, data_dir: Path) -> None:

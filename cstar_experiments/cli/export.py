@@ -11,8 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from cstar_experiments.algebras import AlgebraError
-from cstar_experiments.cli.loading import Trained, load
+from cstar_experiments.cli.loading import Trained
 from cstar_experiments.cli.output_files import writing
+from cstar_experiments.cli.run_arguments import add_run, loaded, submodel_number
 from cstar_experiments.data.inputs import Inputs
 from cstar_experiments.data.placement import Placement
 from cstar_experiments.data.targets import Target
@@ -35,19 +36,23 @@ LEAKY_FORMAT, FORMAT = 1, 2
 #: Format 3 holds what is done to raw rows and to the outputs, and format 4 how an object was
 #: moved. A reader of the earlier formats, which would miss that, stops at the number.
 RAW_FORMAT, PLACED_FORMAT = 3, 4
+#: Format 5 is format 3 with the marks of `dataset.missing`.
+MARKED_FORMAT = 5
+#: As an input's scale, this turns any number into 0. With minus it as the mean, into 1.
+VAST = 1e200
 
 
 @without_traceback()
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="cstar-export", description=__doc__)
-    parser.add_argument("run", type=Path, help="the run's folder")
-    parser.add_argument("--submodel", type=int, required=True, metavar="J", help="counted from 0")
+    add_run(parser)
+    parser.add_argument("--submodel", required=True, metavar="J", help="from 0, or a group's name")
     parser.add_argument("-o", "--output", type=Path, required=True, help="the .npz to write")
-    parser.add_argument("--data", type=Path, help="the run's data, if its task needs it")
     arguments = parser.parse_args(argv)
     if arguments.output.suffix.lower() != ".npz":
         raise InputError(f"--output is {arguments.output}, but must end in .npz.")
-    trained = load(arguments.run, arguments.data)
+    trained = loaded(arguments)
+    arguments.submodel = submodel_number(trained, arguments.submodel)
     net = _net(trained)
     skips = _folded(net, trained.params, chosen(arguments.submodel, sum(net.blocks())))
     arrays = as_arrays(skips)
@@ -119,15 +124,20 @@ def _raw(trained: Trained, submodel: int) -> dict[str, Any]:
     details = trained.record.details
     inputs, target = Inputs.from_record(details), Target.from_record(details)
     built_in = trained.record.settings["dataset"] == "digits"
-    if not (target or inputs.mean or inputs.columns) and (
+    if not (target or inputs.mean or inputs.columns or inputs.unused) and (
         inputs.eight_bit or inputs.divisor == 1 or built_in
     ):
         return {}
     size = math.prod(inputs.shape)
+    mean = np.array(inputs.mean or [0.0] * size)
+    scale = np.array(inputs.scale or [inputs.divisor] * size, float)
+    scale[list(inputs.unused)] = VAST
+    if inputs.columns and (gapped := len(inputs.columns.gapped)):
+        mean[-gapped:], scale[-gapped:] = -VAST, VAST
     found: dict[str, Any] = {
         "format": RAW_FORMAT,
-        "input_mean": inputs.mean or np.zeros(size),
-        "input_scale": inputs.scale or np.full(size, inputs.divisor),
+        "input_mean": mean,
+        "input_scale": scale,
         "output_mean": target.mean if target else 0.0,
         "output_scale": target.scale if target else 1.0,
     }
@@ -136,6 +146,8 @@ def _raw(trained: Trained, submodel: int) -> dict[str, Any]:
         if inputs.channels == "first":
             order = order.reshape(inputs.shape[2], -1).T.ravel()
         found["columns"], found["categories"] = np.array(inputs.columns.inputs())[order].T
+        if inputs.columns.missing:
+            found |= {"format": MARKED_FORMAT, "missing": inputs.columns.missing}
     if "groups" in details and not getattr(trained.task, "pooled", False):
         found["group"] = details["groups"][submodel]
     return found

@@ -64,7 +64,7 @@ class Grid:
         if shape not in self._composed:
             composed = self._loader.load_sweep_config(self._config, overrides_of(cell))
             own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
-            self._composed[shape] = complete(own, composed.hydra.runtime)
+            self._composed[shape] = complete(own, composed.hydra.runtime, overrides_of(cell))
         cfg = copy.deepcopy(self._composed[shape])
         for override in map(self._parsed, overrides_of(cell)):
             if override.get_key_element() in plain:

@@ -47,7 +47,7 @@ def job(cfg: DictConfig) -> float | str | None:
         # Paths count from where the command was typed, whatever hydra.job.chdir says.
         with workers.in_worker(), chdir(hydra.runtime.cwd):
             _check_gpu(hydra.launcher if swept else {})
-            complete(cfg, hydra.runtime)  # type: ignore[arg-type]
+            complete(cfg, hydra.runtime, hydra.overrides.task)  # type: ignore[arg-type]
             run = build_run(cfg) if planned else checked(cfg, hydra.overrides.task)
             label = run.folder.name
             objective = _objective(run, hydra.sweeper.get("direction") if swept else None)
@@ -109,7 +109,8 @@ def executed(run: Run, alone: bool = True) -> Record:
             raise RunError(f"Out of memory: {str(error)[:200]}") from error
         raise
     scores = [f"{k} {value:.4g}" for k, value in record.metrics.items() if k != "parameters"]
-    print(f"{record.folder.name}: {', '.join(scores)}", flush=True)
+    overlap = f"; but {record.details['overlap']}" if "overlap" in record.details else ""
+    print(f"{record.folder.name}: {', '.join(scores)}{overlap}", flush=True)
     return record
 
 

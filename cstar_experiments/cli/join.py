@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cstar_experiments.cli.loading import load
+from cstar_experiments.cli.run_arguments import add_run, loaded
 from cstar_experiments.data.array_files import read_examples
 from cstar_experiments.data.class_folders import labelled_files
 from cstar_experiments.errors import InputError, without_traceback
@@ -14,14 +14,13 @@ from cstar_experiments.errors import InputError, without_traceback
 @without_traceback()
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="cstar-join", description=__doc__)
+    add_run(parser)
     add = parser.add_argument
-    add("run", type=Path, help="the run's folder")
     add("examples", type=Path, help="a folder for each class, an .npz with x and y, or a table")
     add("--name", required=True, help="the newcomer is saved as RUN/joined/NAME.npz")
     add("--dataset", help="whose classes it has, if the run had several data sets")
-    add("--data", type=Path, help="the run's data, if its task needs it")
     arguments = parser.parse_args(argv)
-    trained = load(arguments.run, arguments.data)
+    trained = loaded(arguments)
     x, y = _examples(arguments.examples.expanduser())
     joined = trained.join(x, y, name=arguments.name, dataset=arguments.dataset)
     print(f"Wrote {joined.file}, which cstar-predict and cstar-export take in place of a run.")

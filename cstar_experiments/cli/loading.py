@@ -23,10 +23,11 @@ from cstar_experiments.records.newcomers import (
 )
 from cstar_experiments.records.record import PATHS, Record, read_record
 from cstar_experiments.records.sources import is_outside, look_in
-from cstar_experiments.records.weights import WEIGHTS, load_weights, run_folder
+from cstar_experiments.records.weights import WEIGHTS, load_rows, load_weights, run_folder
 from cstar_experiments.settings import default_data_dir
 from cstar_experiments.tasks import joining
 from cstar_experiments.tasks.classification import Classification
+from cstar_experiments.tasks.labelled_task import LabelledSettings
 from cstar_experiments.training.predictor import Predictor
 from cstar_experiments.training.stepper import PRECISIONS
 from cstar_experiments.training.task import Params, Task
@@ -65,12 +66,13 @@ class Trained:
         return f"<{'a newcomer to' if self.newcomer else 'the net of'} {self.record.folder.name}>"
 
     @property
-    def classes(self) -> list[str]:
-        """For a classifier of one data set, the name of each output."""
+    def classes(self) -> list[Any]:
+        """For a classifier of one data set, the label of each output."""
         return list(self.predictor.classes)
 
     def predict(self, x: Any, **options: Any) -> np.ndarray:
-        """Class names, or values in their units: of all sub-models, or of one `submodel`."""
+        """Labels in their own type, or values in their units: of all sub-models, or of one
+        `submodel`, given by its number or its group's name."""
         with self._precision():
             return self.predictor.predict(x, **options)
 
@@ -119,19 +121,28 @@ class Trained:
         return jax.default_matmul_precision(PRECISIONS[self.task.settings.precision])
 
 
-def load(run: str | Path | Record, data: str | Path | None = None) -> Trained:
-    """The net of a finished run that kept its weights. It imports the classes that the run names.
+def load(
+    run: str | Path | Record, data: str | Path | None = None, code: str | Path | None = None
+) -> Trained:
+    """The net of a finished run that kept its weights.
+
+    Classes of your own that the run names are imported from the environment, the current folder or
+    `code`, and never from a folder that the run names.
 
     Args:
         run: Its folder, its record, or the file of a newcomer that has joined it.
         data: Where its `dataset.path` is now. The package's own tasks need no data.
+        code: The folder of the modules with your task, model, algebra or coupling.
     """
+    if code is not None:
+        if not Path(code).expanduser().is_dir():
+            raise InputError(f"There is no folder {code} to take code from.")
+        look_in([Path(code).expanduser()])
     if not isinstance(run, Record) and is_newcomer(file := Path(run).expanduser()):
         whole = load(file.absolute().parents[1], data)
         return whole._newcomer(*load_newcomer(file, whole.params), file)
     record = read_record(run.folder if isinstance(run, Record) else run_folder(run))
     paths = _paths(record.folder) | ({"dataset.path": Path(data).expanduser()} if data else {})
-    look_in(path for key, path in paths.items() if key.startswith("code."))
     params, kind = load_weights(record.folder), _task_class(record)
     settings = settings_from(kind, _nodes(record, kind, paths))
     own = {name for base in kind.mro() if is_outside(base) for name in vars(base)}
@@ -144,7 +155,7 @@ def load(run: str | Path | Record, data: str | Path | None = None) -> Trained:
     with jax.default_matmul_precision(PRECISIONS[settings.precision]):
         predictor = task.predictor(jax.device_put(params))
         if unknown and {"data", "results"} & own and "predictor" not in own:
-            _check_scores(record, task, params)
+            _check_scores(task, params)
     return Trained(record, task, params, predictor)
 
 
@@ -167,10 +178,12 @@ def _task_class(record: Record) -> type[Task]:
 
 
 def _nodes(record: Record, kind: type[Task], paths: Mapping[str, Path]) -> dict[str, Any]:
-    config = json.loads(json.dumps(record.config))
+    config = json.loads(json.dumps(record.provenance.get("unused", {}) | record.config))
     nodes = {key: config[key] for key in names(kind.settings_type) if key in config}
     if "algebra" in nodes:
         nodes["algebra"] = _algebra(record)
+    elif "algebra" in names(kind.settings_type):  # A user's model took none.
+        nodes["algebra"] = {"_target_": "cstar_experiments.algebras.Real"}
     for key, node in nodes.items():
         _check_source(record, key, node)
     for key, path in paths.items():
@@ -218,6 +231,8 @@ def _check_source(record: Record, key: str, node: Any) -> None:
 
 def _with_data(record: Record, kind: type[Task], settings: Any, data_dir: Path) -> Task:
     advice = f"{kind.__name__} needs this run's data to rebuild its net; say where it is with data"
+    if isinstance(settings, LabelledSettings) and load_rows(record.folder) is None:
+        settings = replace(settings, source_run=None, replayed_run=record.folder)
     try:
         task = make_task(kind, settings, data_dir)
     except (InputError, OSError) as error:
@@ -227,17 +242,16 @@ def _with_data(record: Record, kind: type[Task], settings: Any, data_dir: Path) 
     return task
 
 
-def _check_scores(record: Record, task: Task, params: Params) -> None:
+def _check_scores(task: Task, params: Params) -> None:
     """A subclass that changes the data or the scoring may feed its net otherwise than the
-    `predictor` that it inherits. It does not if that class's own scoring gives the record's."""
+    `predictor` that it inherits. It does not if that class's own scoring gives the same."""
     base: Any = next(kind for kind in type(task).mro() if not is_outside(kind))
     stock = base.__new__(base)
     vars(stock).update(vars(task))
     scores = stock.results(params, jax.device_put(stock.data())).metrics
-    shared = scores.keys() & record.metrics.keys()
-    if not shared or not all(
-        math.isclose(scores[k], record.metrics[k], rel_tol=5e-3) for k in shared
-    ):
+    own = task.results(params, jax.device_put(task.data())).metrics
+    shared = scores.keys() & own.keys()
+    if not shared or not all(math.isclose(scores[k], own[k], rel_tol=5e-3) for k in shared):
         raise InputError(
             f"{type(task).__name__} treats its data otherwise than {base.__name__}, whose "
             "`predictor` would give wrong answers. Give it a `predictor` of its own."

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from cstar_experiments.cli.loading import Trained, load
+from cstar_experiments.cli.loading import Trained
 from cstar_experiments.cli.output_files import writing
+from cstar_experiments.cli.run_arguments import add_run, loaded, submodel_number
 from cstar_experiments.data.pictures import picture_files
-from cstar_experiments.data.table_files import PLAIN_SUFFIXES, is_table
+from cstar_experiments.data.table_files import may_be_table
 from cstar_experiments.data.view_formats import read_pose
 from cstar_experiments.errors import InputError, without_traceback
 from cstar_experiments.tasks.drawing import ELEVATION, Stage, as_bytes
@@ -41,7 +42,8 @@ _ARRAYS = ("x", "x_test", "test_images")
 @without_traceback()
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = _parser().parse_intermixed_args(argv)
-    trained = load(arguments.run, arguments.data)
+    trained = loaded(arguments)
+    arguments.submodel = submodel_number(trained, arguments.submodel)
     taken = next(names for kind, names in _OPTIONS.items() if isinstance(trained.task, kind))
     for name in sorted(set().union(*_OPTIONS.values()) - taken):
         if getattr(arguments, name) not in (None, []):
@@ -52,17 +54,16 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="cstar-predict", description=__doc__)
+    add_run(parser)
     add = parser.add_argument
-    add("run", type=Path, help="the run's folder")
     add("inputs", type=Path, nargs="*", help="pictures or their folders; or a table, .npy or .npz")
-    add("--submodel", type=int, metavar="J", help="counted from 0; default: all")
+    add("--submodel", metavar="J", help="counted from 0, or a group's name; default: all")
     add("--z", type=degrees, help="for experiment=functions, the pictures' angle; default: 0")
     add("-o", "--output", type=Path, help="the picture to write")
     add("--resolution", type=int, help="pixels a side; default: as in training")
     add("--azimuth", type=degrees, help="degrees around an object; default: 0")
     add("--elevation", type=degrees, help=f"degrees above it; default: {ELEVATION:g}")
     add("--pose", type=Path, help="in place of those, a text file of a camera-to-world matrix")
-    add("--data", type=Path, help="the run's data, if its task needs it")
     return parser
 
 
@@ -85,6 +86,8 @@ def _answer(trained: Trained, arguments: argparse.Namespace) -> None:
         answers = {n: (predictor.names[n], trained.scores(x, dataset=n, **options)) for n in names}
     else:
         answers = {str(name): (predictor.classes, trained.scores(x, **options))}
+    # A class goes by its name, as the data's file spelt it, since it is a key of the scores too.
+    spelt = trained.record.details.get("classes", {})
     count = len(next(iter(answers.values()))[1])
     for number, files in enumerate(
         np.reshape(x, (count, -1)) if isinstance(x, list) else [None] * count
@@ -95,6 +98,8 @@ def _answer(trained: Trained, arguments: argparse.Namespace) -> None:
         for dataset, (classes, scores) in answers.items():
             line = item | {"values": scores[number].tolist()}
             if len(classes):
+                is_typed = isinstance(classes[0], bool | float) and dataset in spelt
+                classes = spelt[dataset] if is_typed else list(map(str, classes))
                 each = dict(zip(classes, (float(f"{s:.6g}") for s in scores[number]), strict=True))
                 best = classes[scores[number].argmax()]
                 line = item | {"dataset": dataset, "class": best, "scores": each}
@@ -105,7 +110,7 @@ def _inputs(trained: Trained, places: Sequence[Path]) -> tuple[Any, dict[str, An
     """Picture files, a table's file or one array, and the options that its file brings."""
     if not places:
         raise InputError("Name the pictures to classify, or a table, .npy or .npz file of inputs.")
-    if any(is_table(place) or place.suffix.lower() in PLAIN_SUFFIXES for place in places):
+    if any(map(may_be_table, places)):
         if len(places) > 1:
             raise InputError("Give one table at a time.")
         return places[0], {}

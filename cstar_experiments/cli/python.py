@@ -50,4 +50,4 @@ def composed(*overrides: str, config_dir: str | Path | None = None) -> tuple[Dic
         places.prepend("command-line", place, SearchPathQuery(provider="schema"))
     cfg = ConfigLoaderImpl(places).load_configuration("config", arguments.overrides, RunMode.RUN)
     own = OmegaConf.masked_copy(cfg, [str(key) for key in cfg if key != "hydra"])
-    return complete(own, cfg.hydra.runtime), arguments.overrides
+    return complete(own, cfg.hydra.runtime, arguments.overrides), arguments.overrides

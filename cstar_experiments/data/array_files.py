@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cstar_experiments.data.array_inputs import array_examples
 from cstar_experiments.data.dataset_keys import ImageDataset
-from cstar_experiments.data.labelled import LabelledImages, labelled_images
+from cstar_experiments.data.examples import Examples
 from cstar_experiments.data.naming import SPLITS, listed, split_of, with_test, words
 from cstar_experiments.errors import InputError
 
@@ -31,7 +32,7 @@ class _Array(NamedTuple):
         return self.key if self.key and self.key != "arr_0" else self.file.name
 
 
-def read_arrays(place: Path, files: Sequence[Path], keys: ImageDataset) -> LabelledImages:
+def read_arrays(place: Path, files: Sequence[Path], keys: ImageDataset) -> Examples:
     arrays = [array for file in files for array in _contents(file)]
     found: dict[tuple[str | None, str], _Array] = {}
     # The shortest name wins, so that x_train_raw does not displace x_train.
@@ -63,7 +64,7 @@ def read_arrays(place: Path, files: Sequence[Path], keys: ImageDataset) -> Label
     if unused := [array for array in arrays if array not in map(found.get, wanted)]:
         remarks.append(f"passed over {listed(unused)}")
     splits = {s: [_load(found[s, role]) for role in "xy"] for s in SPLITS if (s, "x") in wanted}
-    return labelled_images(place, with_test(splits, remarks), keys).remarking(*remarks)
+    return array_examples(place, with_test(splits, remarks), keys).remarking(*remarks)
 
 
 def read_examples(file: Path) -> tuple[np.ndarray, np.ndarray]:

@@ -1,12 +1,12 @@
 """The binary version of CIFAR-10 and CIFAR-100."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from cstar_experiments.data.array_inputs import array_examples
 from cstar_experiments.data.dataset_keys import ImageDataset
-from cstar_experiments.data.labelled import LabelledImages, labelled_images
+from cstar_experiments.data.examples import Examples
 from cstar_experiments.errors import InputError
 
 #: A record ends in the red, green and blue planes of its picture.
@@ -32,7 +32,7 @@ def batch_folder(place: Path) -> Path | None:
     return found[0] if found else None
 
 
-def read_cifar(folder: Path) -> LabelledImages:
+def read_cifar(folder: Path) -> Examples:
     if (folder / "train.bin").exists():
         # A coarse label comes before the fine one.
         train, test, names, start = [folder / "train.bin"], "test.bin", "fine_label_names.txt", 2
@@ -43,7 +43,7 @@ def read_cifar(folder: Path) -> LabelledImages:
     for split, files in {"train": train, "test": [folder / test]}.items():
         records = np.concatenate([_records(file, start + _PIXELS) for file in files])
         splits[split] = records[:, start:], records[:, start - 1]
-    data = labelled_images(folder, splits, _RECORD)
+    data = array_examples(folder, splits, _RECORD)
     if start == 1 and len(train) != 5:
         data = data.remarking(f"{len(train)} training batches, where CIFAR-10 has 5")
     if not (folder / names).exists():
@@ -51,7 +51,7 @@ def read_cifar(folder: Path) -> LabelledImages:
     words = (folder / names).read_text("utf-8", "replace").split()
     if int(data.classes[-1]) >= len(words):
         raise InputError(f"{folder / names} names no class {data.classes[-1]}.")
-    return replace(data, classes=tuple(words[int(label)] for label in data.classes))
+    return data.named([words[int(label)] for label in data.classes])
 
 
 def _records(file: Path, size: int) -> np.ndarray:

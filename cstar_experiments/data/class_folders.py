@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from cstar_experiments.data.labelled import LabelledImages, labelled_images
+from cstar_experiments.data.array_inputs import array_examples, in_parts
+from cstar_experiments.data.examples import Examples
 from cstar_experiments.data.naming import SPLITS, listed, number_of, split_of, with_test
 from cstar_experiments.data.pictures import picture_files, read_picture
 from cstar_experiments.errors import InputError
@@ -16,7 +17,7 @@ from cstar_experiments.memory import require
 Classes = dict[str, Path]
 
 
-def read_class_folders(folder: Path, resolution: int | None) -> LabelledImages:
+def read_class_folders(folder: Path, resolution: int | None) -> Examples:
     remarks: list[str] = []
     layout = with_test(_layout(folder, remarks), remarks)
     splits = {
@@ -24,7 +25,7 @@ def read_class_folders(folder: Path, resolution: int | None) -> LabelledImages:
         for split, classes in layout.items()
     }
     if test := splits.get("test"):
-        # test_size takes the first items, which would otherwise all be of one class.
+        # The order of the test pictures is part of a run's hash.
         splits["test"] = [test[i] for i in np.random.default_rng(0).permutation(len(test))]
     files, names = zip(*(item for split in splits.values() for item in split), strict=True)
     size = (resolution, resolution) if resolution else None
@@ -34,8 +35,9 @@ def read_class_folders(folder: Path, resolution: int | None) -> LabelledImages:
     labels = np.array(names)
     if all(name.isdecimal() and name == str(int(name)) for name in set(labels)):
         labels = labels.astype(int)
-    data = labelled_images(folder, by_split(splits, images, labels))
-    return data.remarking(*remarks, *_unused(folder, set(files)))
+    data = array_examples(folder, by_split(splits, images, labels))
+    # A folder's name is text, even if it is 7.
+    return data.named(data.classes).remarking(*remarks, *_unused(folder, set(files)))
 
 
 def labelled_files(folder: Path) -> tuple[list[Path], list[str]]:
@@ -54,9 +56,8 @@ def picture_folders(folder: Path) -> Classes:
 def by_split(
     splits: Mapping[str, Sized], images: np.ndarray, labels: np.ndarray
 ) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    ends = np.cumsum([len(items) for items in splits.values()])[:-1]
-    pairs = zip(np.split(images, ends), np.split(labels, ends), strict=True)
-    return dict(zip(splits, pairs, strict=True))
+    x, y = in_parts(splits, images), in_parts(splits, labels)
+    return {split: (x[split], y[split]) for split in splits}
 
 
 def stacked(places: Sequence[object], read: Callable[[int], np.ndarray]) -> np.ndarray:

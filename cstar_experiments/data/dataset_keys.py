@@ -5,15 +5,27 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from cstar_experiments.data.scaling import ScalingName
 from cstar_experiments.settings import Count, Dataset, added
 
 #: The keys that only a table has a use for, and those that arrays have too.
-TABLE_KEYS = ("target", "group", "ignore", "categorical", "decimal", "encoding")
-ARRAY_KEYS = ("predict", "shape", "channels")
+TABLE_KEYS = (
+    "target",
+    "group",
+    "ignore",
+    "categorical",
+    "decimal",
+    "encoding",
+    "missing",
+    "columns",
+)
+ARRAY_KEYS = ("predict", "shape", "channels", "keep", "scaling")
 
 
 def _name(value: Any) -> Any:
-    """Hydra reads the name of a column such as 2024 as a number."""
+    """Hydra reads a column's name such as 2024 as a number, and the mark null as None."""
+    if value is None:
+        return "null"
     return str(value) if isinstance(value, int | float) else value
 
 
@@ -37,6 +49,10 @@ class ImageDataset(Dataset):
     channels: Literal["first", "last"] | None = added(None)
     decimal: Literal["point", "comma"] | None = added(None)
     encoding: str | None = added(None)
+    missing: Names | None = added(None)
+    columns: Names | None = added(None)
+    keep: Names | None = added(None)
+    scaling: ScalingName | None = added(None)
 
 
 #: For a format that holds classified pictures with their channels last, and nothing else.

@@ -1,13 +1,13 @@
 """A graph on the sub-models, from a user's list of edges."""
 
 import csv
-import json
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from cstar_experiments.data.table_cells import name_key, tidy
+from cstar_experiments.data.text_files import decoded
 from cstar_experiments.errors import InputError
 
 MAX_BYTES = 20_000_000
@@ -26,11 +26,10 @@ def read_edges(path: Path, groups: Sequence[str]) -> list[list[int]]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is larger than an edge list may be: {MAX_BYTES:,} bytes.")
-        stored = path.read_bytes()
-        lines = stored.decode(json.detect_encoding(stored)).splitlines()
+        lines = decoded(path, path.read_bytes()).splitlines()
         rows = [(_cells(line), f"{path}, line {n}") for n, line in enumerate(lines, 1)]
-    except (OSError, UnicodeError, csv.Error) as error:
-        cause = getattr(error, "strerror", None) or "it is not UTF-8 text"
+    except (OSError, csv.Error) as error:
+        cause = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read the edge list {path}: {cause}.") from error
     rows = [row for row in rows if row[0]]
     if rows and _is_header(rows[0][0], groups):

@@ -10,12 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
-from cstar_experiments.data.labelled import LabelledImages, labelled_images
+from cstar_experiments.data.array_inputs import ArrayInputs, array_examples
+from cstar_experiments.data.examples import Examples
 from cstar_experiments.data.naming import listed, split_of
 from cstar_experiments.errors import InputError
 from cstar_experiments.memory import require
 
-#: In the order of `LabelledImages.digests`.
+#: In the order of `Examples.digests`.
 FILES = (
     "train-images-idx3-ubyte",
     "train-labels-idx1-ubyte",
@@ -55,16 +56,20 @@ def idx_files(place: Path) -> list[Path] | None:
     return None
 
 
-def read_idx_set(files: list[Path]) -> LabelledImages:
+def read_idx_set(files: list[Path]) -> Examples:
     arrays = [_read(path, axes) for path, axes in zip(files, (3, 1, 3, 1), strict=True)]
     if emnist := files[0].name.lower().startswith("emnist"):
         arrays[::2] = [images.swapaxes(1, 2) for images in arrays[::2]]
-    data = labelled_images(files[0].parent, {"train": arrays[:2], "test": arrays[2:]})
+    data = array_examples(files[0].parent, {"train": arrays[:2], "test": arrays[2:]})
     if not emnist:
         return data
     characters = _characters(files[0].with_name(re.sub("train.*", "mapping.txt", files[0].name)))
-    classes = tuple(characters.get(label, label) for label in data.classes)
-    data = replace(data, classes=classes, inputs=replace(data.inputs, transposed=True))
+    names = [characters.get(label, label) for label in data.classes]
+    if names != list(data.classes):
+        data = data.named(names)
+    assert isinstance(data.inputs, ArrayInputs)
+    unfitted = replace(data.inputs.unfitted, transposed=True)
+    data = replace(data, inputs=replace(data.inputs, unfitted=unfitted))
     return data.remarking("transposed, since EMNIST stores its pictures on their side")
 
 

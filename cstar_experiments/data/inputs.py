@@ -1,7 +1,7 @@
 """What is done to raw inputs before a net sees them. A run stores it, and prediction repeats it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,13 +11,9 @@ from PIL import Image
 from cstar_experiments.data.columns import Columns
 from cstar_experiments.data.layouts import arranged
 from cstar_experiments.data.pictures import fit_picture, read_picture
-from cstar_experiments.data.table_files import is_table
+from cstar_experiments.data.scaling import FARTHEST, LARGEST
+from cstar_experiments.data.table_files import may_be_table
 from cstar_experiments.errors import InputError
-
-#: Rows of at least so many values, mostly of one size, are taken for pixels.
-_PIXELS = 64
-#: Dividing all columns by one number serves if each keeps a standard deviation above this.
-_LEAST_SPREAD = 0.05
 
 
 @dataclass(frozen=True)
@@ -38,34 +34,8 @@ class Inputs:
     transposed: bool = False
     #: The shape that its rows were given.
     row_shape: Sequence[int] | None = None
-
-    @classmethod
-    def fitted(cls, train: np.ndarray, *others: np.ndarray) -> Self:
-        """Values are divided by the training split's largest magnitude, unless they are 8-bit
-        levels, as 0 to 255 or as 0 to 1."""
-        splits, shape = (train, *others), train.shape[1:]
-        if all(images.dtype == np.uint8 for images in splits) and train.max() > 1:
-            return cls(shape, 255)
-        peak = float(np.abs(train.astype(np.float32)).max())
-        levels = (images.astype(np.float32) * (255 if peak <= 1 else 1) for images in splits)
-        if (peak <= 1 or peak > 127) and all(
-            np.abs(exact - exact.round().clip(0, 255)).max() < 0.1 for exact in levels
-        ):
-            return cls(shape, 1 if peak <= 1 else 255)
-        return cls(shape, max(peak, 1), eight_bit=False)
-
-    def for_rows(self, train: np.ndarray, always: bool) -> Self:
-        """Standardises each column, unless one divisor suits them all."""
-        rows = train.reshape(len(train), -1)
-        if not always and rows.shape[1] >= _PIXELS:
-            peaks = np.abs(rows).max(0)
-            if self.eight_bit or np.median(peaks) >= peaks.max() / 2:
-                return self
-        spread, varies = rows.std(0, dtype=float), rows.max(0) > rows.min(0)
-        if not always and (spread[varies] >= _LEAST_SPREAD * (self.divisor or 1)).all():
-            return self
-        mean, scale = rows.mean(0, dtype=float).tolist(), np.where(varies, spread, 1).tolist()
-        return replace(self, divisor=None, eight_bit=False, mean=mean, scale=scale)
+    #: The columns of an array's rows that are set to zero: constant ones, and counters.
+    unused: Sequence[int] = ()
 
     @classmethod
     def from_record(cls, details: Mapping[str, Any]) -> Self:
@@ -84,8 +54,11 @@ class Inputs:
 
     def levels(self, images: np.ndarray) -> np.ndarray:
         """Raw values as tasks hold them: uint8, or float32 that is already scaled."""
+        images = self._without_unused(images)
         if self.mean and self.scale:
             rows = (images.reshape(len(images), -1) - np.array(self.mean)) / np.array(self.scale)
+            if (far := (abs(rows) > FARTHEST).any(1)).any():
+                raise InputError(f"Item {far.argmax()} lies far beyond the training values.")
             return rows.astype(np.float32, "C").reshape(images.shape)
         divisor = self.divisor or 255
         if not self.eight_bit:
@@ -98,10 +71,10 @@ class Inputs:
         """The net's float32 inputs, for an array or a table as the data's file held it, or for
         picture files."""
         if self.columns and (table := self.columns.table(raw)) is not None:
-            raw = self.columns.prepare(table, self.mean and (self.mean, self.scale))
-            if self.mean:
-                return raw.reshape(-1, *self.shape)
-        elif self.columns and self.mean:
+            if self.mean and self.scale and self.are_rows:
+                return self.columns.prepare(table, (self.mean, self.scale)).reshape(-1, *self.shape)
+            raw = self.columns.prepare(table, None)
+        elif self.columns and self.are_rows:
             raise InputError("This run takes one table, as a file, a frame or an array of rows.")
         raw = [raw] if isinstance(raw, str | Path) else raw
         if isinstance(raw, list | tuple) and raw and isinstance(raw[0], str | Path):
@@ -109,11 +82,17 @@ class Inputs:
         raw = numbers(raw)
         images = self._arranged(raw)
         if not self.mean:
-            self._check_range(raw)
+            self._check_range(self._without_unused(images))
         images = self.levels(images)
         if self.resolution:
             images = np.stack([resized(image, self.resolution) for image in images])
         return scaled(images)
+
+    def _without_unused(self, images: np.ndarray) -> np.ndarray:
+        if not self.unused:
+            return images
+        is_unused = np.isin(np.arange(images.shape[2]), self.unused)[:, None]
+        return np.where(is_unused, np.reshape(self.mean, (-1, 1)) if self.mean else 0, images)
 
     def _arranged(self, raw: np.ndarray) -> np.ndarray:
         images, shape = raw, self.row_shape or self.shape
@@ -155,13 +134,15 @@ class Inputs:
 
     def _picture(self, file: Path) -> np.ndarray:
         height, width, channels = self.shape
-        if is_table(file):
+        if may_be_table(file):
             raise InputError(f"{file} is a table, but this run was not trained on one.")
         if self.are_rows:
             raise InputError(
                 f"This run was trained on rows of {width} values, so it takes such rows and no "
                 "pictures. If they are pixels, train with dataset.shape=[height,width]."
             )
+        if self.mean:
+            raise InputError("This run has a dataset.scaling for arrays, so it takes no files.")
         if channels not in (1, 3):
             raise InputError(f"This run's inputs have {channels} channels, so are not pictures.")
         picture = Image.fromarray(read_picture(file, (height, width)))
@@ -174,9 +155,16 @@ def numbers(raw: Any) -> np.ndarray:
         array = np.asarray(raw)
     except ValueError as error:
         raise InputError("The inputs must all have one shape.") from error
-    if array.dtype.kind not in "buif" or not array.size or not np.isfinite(array).all():
-        raise InputError("The inputs must be finite real numbers, and at least one.")
+    if array.dtype.kind not in "buif" or not array.size or not fits_float32(array):
+        raise InputError(
+            f"The inputs must be finite real numbers below {LARGEST:.0e}, and at least one."
+        )
     return array
+
+
+def fits_float32(array: np.ndarray) -> bool:
+    """False for NaN too."""
+    return array.dtype.kind != "f" or -LARGEST < float(array.min()) <= float(array.max()) < LARGEST
 
 
 def scaled(images: Any) -> Any:

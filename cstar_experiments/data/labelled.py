@@ -5,17 +5,18 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cstar_experiments.data.dataset_keys import PICTURES, ImageDataset
+from cstar_experiments.data.array_inputs import take
+from cstar_experiments.data.copies import RowDigests, joined
+from cstar_experiments.data.examples import Examples
 from cstar_experiments.data.inputs import Inputs
-from cstar_experiments.data.inputs import scaled as scaled
-from cstar_experiments.data.layouts import arranged, channel_axis, check_scales
-from cstar_experiments.data.naming import WORDS
-from cstar_experiments.data.targets import Target, as_classes, as_values, judged
-from cstar_experiments.errors import InputError
+from cstar_experiments.data.naming import listed
+from cstar_experiments.data.row_splits import RowSplit, SeenRows
+from cstar_experiments.data.scaling import Scaling
+from cstar_experiments.data.targets import Target
 
 HELD_OUT = "a fifth is held out as the test split"
 
@@ -34,8 +35,9 @@ class Groups(NamedTuple):
     owners: Mapping[str, np.ndarray]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class LabelledImages:
+    #: With the items that are `held` for validation, to which nothing was fitted.
     train: Split
     test: Split
     #: Empty for a regression, which has a `target`.
@@ -48,10 +50,23 @@ class LabelledImages:
     groups: Groups | None = None
     #: What was decided, filled in or passed over, in a phrase each.
     remarks: tuple[str, ...] = ()
+    #: Positions in `train`.
+    held: np.ndarray
+    #: Whether the test split was drawn here, so that any start of it is a random sample.
+    is_test_drawn: bool
+    #: As in `Examples` and `RowSplit`.
+    label_type: str
+    overlap: str
+    seen: SeenRows
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.train.images.shape[1:]
+
+    @property
+    def are_measurements(self) -> bool:
+        """Whether the items are rows whose columns have scales of their own, unlike pixels."""
+        return bool(self.inputs.mean) and self.inputs.are_rows
 
     @property
     def splits(self) -> dict[str, Split]:
@@ -67,10 +82,10 @@ class LabelledImages:
         arrays = [*(self.val or ()), *(self.groups.owners.values() if self.groups else ())]
         parts = [*self.digests, *map(_digest, arrays)]
         # Standardised data looks the same in any units, but predicting from it does not.
-        if self.target or self.inputs.mean or self.inputs.columns:
+        if self.target or self.inputs.mean or self.inputs.columns or self.inputs.unused:
             meanings = self.meanings()
-            for key in ("decimal", "encoding"):  # A table is the same however it was saved.
-                meanings["inputs"].get("columns", {}).pop(key, None)
+            if self.inputs.columns:
+                meanings["inputs"]["columns"] = self.inputs.columns.meaning()
             parts.append(json.dumps(meanings))
         return hashlib.sha256("".join(parts).encode()).hexdigest()[:16]
 
@@ -79,128 +94,81 @@ class LabelledImages:
         found = self.inputs.for_record() | ({"target": asdict(self.target)} if self.target else {})
         return found | ({"groups": list(self.groups.names)} if self.groups else {})
 
-    def remarking(self, *remarks: str) -> Self:
-        return replace(self, remarks=(*self.remarks, *remarks))
 
-
-def labelled_images(
-    source: object, splits: Mapping[str, Sequence[np.ndarray]], keys: ImageDataset = PICTURES
+def encoded(
+    examples: Examples,
+    split: RowSplit,
+    scaling: Scaling,
+    inputs: Inputs | None = None,
+    target: Target | None = None,
+    earlier: SeenRows | None = None,
 ) -> LabelledImages:
-    """Checks each split's pair of inputs and labels. Without a `test` split, a fifth of each
-    class becomes one."""
-    pairs = {s: _checked(f"The {WORDS[s]} data in {source}", *pair) for s, pair in splits.items()}
-    values = _are_values(keys, [labels for _, labels in pairs.values()])
-    if not values:
-        pairs = {
-            s: (x, _classes(f"The {WORDS[s]} data in {source}", y)) for s, (x, y) in pairs.items()
-        }
-    raw, y = pairs["train"]
-    if "test" not in pairs:
-        kept, held = held_out(source, np.zeros(len(y)) if values else y)
-        pairs |= {"train": (raw[kept], y[kept]), "test": (raw[held], y[held])}
-    channels = keys.channels or (channel_axis(source, raw.shape[1:]) if raw.ndim == 4 else None)
-    x = {s: arranged(source, pair[0], keys.shape, channels) for s, pair in pairs.items()}
-    for split, images in x.items():
-        if images.shape[1:] != x["train"].shape[1:]:
-            raise InputError(
-                f"In {source}, the training images have shape {x['train'].shape[1:]} and the "
-                f"{WORDS[split]} images {images.shape[1:]}."
-            )
-    if "test" in splits:
-        check_scales(source, x)
-    inputs = replace(
-        Inputs.fitted(*x.values()),
-        channels=channels if channels == "first" else None,
-        row_shape=keys.shape,
-    )
-    if raw.ndim == 2 and not keys.shape:
-        inputs = inputs.for_rows(x["train"], always=values)
-    x = {split: inputs.levels(images) for split, images in x.items()}
-    data = assembled(source, x, {split: pair[1] for split, pair in pairs.items()}, inputs, values)
-    return data if "test" in splits else data.remarking(HELD_OUT)
+    """Fits the encoding to the training rows, and applies it to all.
 
-
-def assembled(
-    source: object,
-    images: Mapping[str, np.ndarray],
-    targets: Mapping[str, np.ndarray],
-    inputs: Inputs,
-    values: bool,
-    names: Sequence[str] = (),
-) -> LabelledImages:
-    """From each split's finished inputs, and its values or labels."""
-    target, classes = None, tuple(names)
-    if values:
-        labels, target = as_values(source, targets)
-    else:
-        labels, classes = as_classes(source, targets, names)
-    made = {split: Split(images[split], labels[split]) for split in images}
-    return LabelledImages(made["train"], made["test"], classes, inputs, made.get("val"), target)
-
-
-def hold_out(labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The positions that remain, and `count` others that have the classes in proportion.
-
-    The choice is the same for every seed, and a smaller one is the start of a larger one.
+    Args:
+        examples: The data.
+        split: Which rows go where.
+        scaling: What decides their scale.
+        inputs: A stored net's encoding, which takes the place of a fitted one.
+        target: The same for the values to predict.
+        earlier: The rows that this net has seen.
     """
-    shuffled = np.random.default_rng(0).permutation(len(labels))
-    _, codes, sizes = np.unique(labels[shuffled], return_inverse=True, return_counts=True)
-    by_class, rank = np.argsort(codes, kind="stable"), np.empty(len(labels))
-    rank[by_class] = np.arange(len(labels)) - np.repeat(sizes.cumsum() - sizes, sizes)
-    quantile = (rank + 0.5) / sizes[codes]
-    order = shuffled[np.argsort(quantile, kind="stable")]
-    return np.sort(order[count:]), order[:count]
+    remarks = [*examples.remarks, *split.remarks]
+    if "test" not in examples.sizes:
+        remarks.insert(0, HELD_OUT)
+    inputs = inputs or examples.inputs.fitted(split.train, scaling, remarks)
+    x, y = examples.inputs.encoded(inputs, remarks), examples.targets
+    if examples.classes:
+        y = y.astype(np.int32)
+    else:
+        target = target or Target.fitted(examples.source, y[split.train], scaling)
+        y = target.standard(y)
+
+    rows, held = {"train": split.train, "test": split.test}, split.val[:0]
+    if "val" in examples.sizes:
+        rows["val"] = split.val
+    else:
+        rows["train"] = np.union1d(split.train, split.val)
+        held = np.searchsorted(rows["train"], split.val)
+    made = {name: Split(take(x, own), take(y, own)) for name, own in rows.items()}
+    groups = None
+    if examples.owners is not None:
+        owners = {name: examples.owners[own].astype(np.int32) for name, own in rows.items()}
+        groups = Groups(list(examples.groups), owners)
+        if untested := np.setdiff1d(owners["train"], owners["test"]).tolist():
+            remarks.append(f"no test rows for {listed(groups.names[one] for one in untested)}")
+    return LabelledImages(
+        train=made["train"],
+        test=made["test"],
+        val=made.get("val"),
+        classes=tuple(examples.classes),
+        inputs=inputs,
+        target=target,
+        groups=groups,
+        remarks=tuple(remarks),
+        held=held,
+        is_test_drawn="test" not in examples.sizes,
+        label_type=examples.label_type,
+        overlap=split.overlap,
+        seen=seen_rows(examples, inputs, split, earlier),
+    )
 
 
-def held_out(source: object, strata: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The training and test positions of data that comes without a test split."""
-    if len(strata) < 3:
-        raise InputError(f"{source} has too few labelled items to split: {len(strata)}.")
-    return hold_out(strata, max(1, len(strata) // 5))
+def seen_rows(
+    examples: Examples, inputs: Inputs, split: RowSplit, earlier: SeenRows | None = None
+) -> SeenRows:
+    """By the columns that the net reads, which are those that a warm start from it will."""
+    layout = examples.inputs.layout
+    if inputs.columns and layout and inputs.columns.names != layout.names:
+        examples = replace(examples, inputs=examples.inputs.following(inputs.columns))
+    own = SeenRows(examples.digests.take(split.train), examples.digests.take(split.val))
+    if earlier is None:
+        return own
+    return SeenRows(*(_union(*pair) for pair in zip(earlier, own, strict=True)))
 
 
-def _checked(what: str, images: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if not 2 <= images.ndim <= 4 or images.dtype.kind not in "buif" or not images.size:
-        raise InputError(
-            f"{what} must be numbers with 2 to 4 axes, one item per row; it has shape "
-            f"{images.shape} and type {images.dtype}."
-        )
-    if any(array.dtype.kind == "f" and not np.isfinite(array).all() for array in (images, labels)):
-        raise InputError(f"{what} holds NaN or infinite values.")
-    if labels.ndim not in (1, 2) or len(labels) != len(images) or not labels.size:
-        raise InputError(f"{what} has {len(images)} images, but labels of shape {labels.shape}.")
-    if labels.dtype.kind not in "buifSU":
-        raise InputError(f"{what} has labels of type {labels.dtype}, not numbers or names.")
-    return images, labels[:, 0] if labels.shape[1:] == (1,) else labels
-
-
-def _are_values(keys: ImageDataset, labels: Sequence[np.ndarray]) -> bool:
-    """Whole numbers are classes, unless they are too scattered for every class to be learnt."""
-    if keys.predict or any(y.dtype.kind not in "iuf" for y in labels):
-        return keys.predict == "values"
-    train, *others = labels
-    if train.dtype.kind == "f" and (train % 1).any():
-        return True
-    unseen = not others or not all(np.isin(y, train).all() for y in others)
-    return train.ndim == 1 and unseen and judged(train) == "values"
-
-
-def _classes(what: str, labels: np.ndarray) -> np.ndarray:
-    if labels.ndim == 2:
-        if not (np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all()):
-            raise InputError(
-                f"{what} has {labels.shape[1]} labels for each item, which are not one-hot. To "
-                "predict each as a number, pass dataset.predict=values."
-            )
-        return labels.argmax(1)
-    if labels.dtype.kind == "f" and (labels % 1).any():
-        raise InputError(f"{what} has labels that are not whole numbers or names.")
-    if labels.dtype.kind != "S":
-        return labels.astype(np.int64 if labels.dtype.kind in "buif" else str)
-    try:
-        return np.strings.decode(labels, "utf-8")
-    except UnicodeError as error:
-        raise InputError(f"{what} has labels that are not UTF-8. Save them as str.") from error
+def _union(first: RowDigests, second: RowDigests) -> RowDigests:
+    return joined([first, second.take(~second.among(first, by_chance=True))])
 
 
 def _digest(array: np.ndarray) -> str:

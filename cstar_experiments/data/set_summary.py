@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from cstar_experiments.data.inputs import Inputs, scaled
-from cstar_experiments.data.labelled import LabelledImages, Split, hold_out
+from cstar_experiments.data.labelled import LabelledImages, Split
 from cstar_experiments.data.naming import WORDS, listed, number_of
+from cstar_experiments.data.sampling import Strata, sample
 from cstar_experiments.errors import InputError
 
 #: A sheet has so many pictures in a row; or so many rows and inputs of a table.
@@ -18,30 +19,47 @@ _ACROSS, _ROWS, _COLUMNS = 10, 6, 8
 
 def describe_set(data: LabelledImages) -> str:
     inputs = data.inputs
-    counts = [f"{len(split.labels):,} {WORDS[name]}" for name, split in data.splits.items()]
+    sizes = {name: len(split.labels) for name, split in data.splits.items()}
+    if held := len(data.held):
+        sizes |= {"train": sizes["train"] - held, "val": held}
+    counts = [f"{size:,} {WORDS[name]}" for name, size in sizes.items()]
     items = f"pictures of {' × '.join(map(str, data.shape))}"
-    if inputs.columns and inputs.mean:
+    if inputs.columns and inputs.are_rows:
         text = len(inputs.columns.categories)
         items = f"rows of {number_of(len(inputs.columns.names) - text, 'number')}"
-        items += f" and {number_of(text, 'text column')} ({data.shape[1]:,} inputs)" * bool(text)
+        if text:
+            items += f" and {number_of(text, 'text column')}"
+        if text or inputs.columns.gapped:
+            items += f" ({number_of(data.shape[1], 'input')})"
     elif inputs.are_rows:
         items = f"rows of {number_of(data.shape[1], 'number')}"
-    scaling = "standardised by column" if inputs.mean else f"divided by {inputs.divisor:g}"
-    parts = [f"{', '.join(counts[:-1])} and {counts[-1]} {items}, {scaling}"]
+    parts = [f"{', '.join(counts[:-1])} and {counts[-1]} {items}, {_scaling(inputs)}"]
     if data.target:
-        pairs = zip(data.target.mean, data.target.scale, strict=True)
+        values = data.target.in_units(data.train.labels)
+        pairs = zip(values.mean(0), values.std(0), strict=True)
         parts.append(f"regression on values of {listed(f'{m:.4g} ± {s:.4g}' for m, s in pairs)}")
     else:
         parts.append(f"{len(data.classes):,} classes ({listed(data.classes, 10)})")
     if data.groups:
-        sizes = np.bincount(data.groups.owners["train"])
-        span = f"{sizes.min():,}" + f" to {sizes.max():,}" * bool(np.ptp(sizes))
+        rows = np.bincount(np.delete(data.groups.owners["train"], data.held))
+        span = " to ".join(f"{count:,}" for count in sorted({rows.min(), rows.max()}))
         names = data.groups.names
         parts.append(f"{number_of(len(names), 'group')} ({listed(names)}) of {span} training rows")
     side = math.isqrt(data.shape[1])
     if inputs.are_rows and side >= 8 and side**2 == data.shape[1]:
         parts.append(f"if the rows are pictures, pass dataset.shape=[{side},{side}]")
-    return "; ".join([*parts, *data.remarks]) + "."
+    if inputs.columns and inputs.columns.gapped:
+        parts.append(f"being empty is an input in {listed(inputs.columns.gapped)}")
+    return "; ".join([*parts, *data.remarks, *filter(None, [data.overlap])]) + "."
+
+
+def _scaling(inputs: Inputs) -> str:
+    if not (inputs.mean and inputs.scale):
+        return f"divided by {inputs.divisor:g}"
+    factors = set(inputs.scale) - {1.0}
+    if any(inputs.mean) or len(factors) > 1:
+        return "standardised by column"
+    return f"divided by {factors.pop():g}" if factors else "as they are"
 
 
 def draw_samples(data: LabelledImages, path: Path) -> None:
@@ -72,7 +90,7 @@ def draw_samples(data: LabelledImages, path: Path) -> None:
 def _chosen(data: LabelledImages, split: Split, count: int) -> dict[int, str]:
     """Items with their labels: the classes in turn, so that a rare one is seen too."""
     if data.target:
-        items = hold_out(np.zeros(len(split.labels)), count)[1]
+        items = sample(Strata.of(np.zeros(len(split.labels), int)), count)
         values = data.target.in_units(split.labels[items])[:, :2]
         return {i: ", ".join(f"{v:.5g}" for v in own) for i, own in zip(items, values, strict=True)}
     pools = [np.flatnonzero(split.labels == label) for label in np.unique(split.labels)[:count]]
@@ -94,17 +112,19 @@ def _pictures(panel: Any, data: LabelledImages, split: Split, count: int) -> Non
 
 
 def _rows(panel: Any, data: LabelledImages, split: Split, count: int) -> None:
-    """In the file's units again, so that a filled cell shows the mean."""
+    """In the file's units again."""
     inputs, names = data.inputs, _names(data.inputs)[:_COLUMNS]
     meanings = inputs.columns.inputs() if inputs.columns else [(name, "") for name in names]
-    cells = []
+    cells, gapped = [], len(inputs.columns.gapped) if inputs.columns else 0
     for item, label in _chosen(data, split, count).items():
         row = scaled(split.images[item]).ravel()
         # Rounding hides what float32 has added to a zero.
         row = (row * np.array(inputs.scale or inputs.divisor) + np.array(inputs.mean or 0)).round(5)
         shown = dict.fromkeys(names, "")
-        for (name, category), value in zip(meanings, row, strict=False):
-            if name in shown and (value or not category):
+        for place, ((name, category), value) in enumerate(zip(meanings, row, strict=False)):
+            if name in shown and place >= len(meanings) - gapped:
+                shown[name] = (shown[name] or "filled") if value else ""
+            elif name in shown and (value or not category):
                 shown[name] = category[:16] or f"{value:z.5g}"
         cells.append([label[:16], *shown.values()])
     axes = panel.add_subplot()

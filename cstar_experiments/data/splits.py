@@ -1,4 +1,4 @@
-"""The one train, validation and test split of labelled data."""
+"""The items of one labelled set or several, as a task draws on them."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cstar_experiments.data.image_sets import ImageDataset, data_notes, load_images
-from cstar_experiments.data.labelled import Split, hold_out, scaled
+from cstar_experiments.data.copies import joined
+from cstar_experiments.data.image_sets import ImageDataset, Purpose, data_notes, load_images
+from cstar_experiments.data.inputs import scaled
+from cstar_experiments.data.labelled import Split
+from cstar_experiments.data.row_splits import SeenRows
+from cstar_experiments.data.sampling import Strata, interleaved, sample
 from cstar_experiments.data.set_summary import describe_set
 from cstar_experiments.errors import InputError
-from cstar_experiments.settings import count_of
 
 #: A point of the curve scores at most so many items of a split.
 CURVE_ITEMS = 1000
@@ -30,13 +33,15 @@ class Part(NamedTuple):
 class Splits:
     """One data set or several, as one array of all their items."""
 
-    def __init__(self, dataset: ImageDataset, data_dir: Path) -> None:
+    def __init__(
+        self, dataset: ImageDataset, data_dir: Path, purpose: Purpose | None = None
+    ) -> None:
         names = getattr(dataset, "parts", ())
         if len(set(names)) < len(names):
             raise InputError("dataset.parts names a data set twice.")
         root = dataset.path
         each = [replace(dataset, name=name, path=root and root / name) for name in names]
-        loaded = [(one, load_images(one, data_dir)) for one in each or [dataset]]
+        loaded = [(one, load_images(one, data_dir, purpose)) for one in each or [dataset]]
         self.sets = {one.name: data for one, data in loaded}
         self.notes = [note for pair in loaded for note in data_notes(*pair)]
         if len({(data.shape, len(data.classes)) for data in self.sets.values()}) > 1:
@@ -49,65 +54,95 @@ class Splits:
                 raise InputError(f"Only some of {', '.join(self.sets)} have a validation split.")
         self.labels = np.concatenate([split.labels for split in self._stored()])
         self.nbytes = sum(split.images.nbytes for split in self._stored())
-        #: What a sample has to have in proportion: the classes, within each group.
-        self.strata = np.zeros(len(self.labels), int) if first.target else self.labels
+        self.strata = Strata.of(np.zeros(len(self.labels), int) if first.target else self.labels)
         self.owners = None
         if first.groups:
             self.owners = np.concatenate([first.groups.owners[split] for split in first.splits])
-            self.strata = self.owners * max(len(first.classes), 1) + self.strata
+            self.strata = self.strata._replace(groups=self.owners)
+        #: Whether a sample that has been drawn differs from that of a run without a `rows.npz`.
+        #: The data's fingerprint does not show this, so the run's revision has to.
+        self.is_revised = False
         self._sources = {one.name: one.path or one.name for one, _ in loaded}
 
     def about(self) -> dict[str, Any]:
         """All that a net and its predictions need to know of the data, as JSON values."""
-        classes = {name: list(data.classes) for name, data in self.sets.items()}
-        return {"classes": classes, **self.first.meanings()}
+        sets = self.sets.items()
+        about: dict[str, Any] = {"classes": {name: list(data.classes) for name, data in sets}}
+        about["label_types"] = {name: data.label_type for name, data in sets if data.classes}
+        if overlaps := [data.overlap for _, data in sets if data.overlap]:
+            about["overlap"] = "; ".join(overlaps)
+        return about | self.first.meanings()
 
     def summary(self) -> str:
         return " ".join(
             f"{self._sources[n]}: {describe_set(data)}" for n, data in self.sets.items()
         )
 
+    def seen(self) -> SeenRows:
+        return SeenRows(*map(joined, zip(*(data.seen for data in self.sets.values()), strict=True)))
+
     def images(self) -> np.ndarray:
         arrays = [split.images for split in self._stored()]
         mixed = len({array.dtype for array in arrays}) > 1
         return np.concatenate([scaled(array) if mixed else array for array in arrays])
 
-    def parts(self, val_size: float, test_size: int | None, each: int = 1) -> list[Part]:
-        """Gives each set `each` sub-models, and holds out `val_size` of it unless it has a
-        validation split of its own."""
+    def parts(self, test_size: int | None = None, each: int = 1) -> list[Part]:
+        """Gives each set `each` sub-models, and scores `test_size` of its test items, or all."""
         parts, start = [], 0
         for number, (name, data) in enumerate(self.sets.items()):
-            count, tests = len(data.train.labels), len(data.test.labels)
-            own = len(data.val.labels) if data.val else 0
-            if (held := 0 if own else count_of(val_size, count)) >= count:
-                items = "rows" if data.inputs.are_rows else "images"
-                raise InputError(f"val_size is {val_size}, but {name} has only {count} {items}.")
-            train, val = hold_out(self.strata[start : start + count], held)
-            if own:
-                val = count + tests + hold_out(self.strata[start + count + tests :][:own], own)[1]
-            test = count + np.arange(tests)[:test_size]
+            ends = start + np.cumsum([len(split.labels) for split in data.splits.values()])
+            pool, test = np.arange(start, ends[0]), np.arange(ends[0], ends[1])
+            if data.val:
+                val = self._shuffled(np.arange(ends[1], ends[2]))
+            elif len(val := pool[data.held]):
+                self._compare(val, self._shuffled(pool))
+            if test_size and test_size < len(test):
+                # A user's test split may be sorted, by a class or by a value.
+                preferred = test if data.is_test_drawn else self._shuffled(test)
+                test = self._compare(self._start(preferred, test_size), test)
             members = slice(number * each, (number + 1) * each)
-            parts.append(Part(name, members, start + train, start + val, start + test))
-            start += count + tests + own
+            parts.append(Part(name, members, np.delete(pool, data.held), val, test))
+            start = ends[-1]
         return parts
+
+    def sample(self, items: np.ndarray, count: int) -> np.ndarray:
+        """So many of the `items`, shuffled, with the classes and the groups in proportion."""
+        shuffled = self._shuffled(items)
+        return self._compare(self._start(shuffled, count), shuffled)
 
     def scored(self, part: Part, curve: bool) -> dict[str, np.ndarray]:
         """The items behind the metrics, by their prefix: all, or a sample for the `curve`."""
         test, val = part.test, part.val
         if curve:
-            # Every start of what `hold_out` gives has the classes in proportion.
-            test, val = _sample(test, self.strata[test]), val[:CURVE_ITEMS]
+            test, val = self._evenly_spaced(test), self._start(val, CURVE_ITEMS)
         return {"": test, "val_": val} if len(val) else {"": test}
+
+    def check_best_point(self, part: Part) -> None:
+        """For a run that `keep_best` makes depend on the curve's sample of validation items."""
+        self._compare(self._start(part.val, CURVE_ITEMS), part.val)
+
+    def _shuffled(self, items: np.ndarray) -> np.ndarray:
+        return items[interleaved(self.strata.take(items))]
+
+    def _start(self, items: np.ndarray, count: int) -> np.ndarray:
+        """The first `count` items, or as near to those as a sample in proportion can be."""
+        if count >= len(items):
+            return items
+        return items[sample(self.strata.take(items), count, np.arange(len(items)))]
+
+    def _compare(self, chosen: np.ndarray, order: np.ndarray) -> np.ndarray:
+        """Returns the `chosen`, and notes if they are not the start of the `order`."""
+        self.is_revised |= not np.array_equal(chosen, order[: len(chosen)])
+        return chosen
+
+    def _evenly_spaced(self, items: np.ndarray) -> np.ndarray:
+        """As in the published curves, unless the labels repeat in step with the spacing, so that a
+        class gets under half its share."""
+        spacing, labels = -(-len(items) // CURVE_ITEMS), self.strata.take(items).cells()
+        shares = np.bincount(labels) / spacing
+        if (np.bincount(labels[::spacing], minlength=len(shares)) >= shares // 2).all():
+            return items[::spacing]
+        return self._start(self._shuffled(items), CURVE_ITEMS)
 
     def _stored(self) -> list[Split]:
         return [split for data in self.sets.values() for split in data.splits.values()]
-
-
-def _sample(items: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Evenly spaced items, as in the published curves, unless the labels repeat in step with the
-    spacing, so that a class gets under half its share."""
-    spacing = -(-len(items) // CURVE_ITEMS)
-    shares = np.bincount(labels) / spacing
-    if (np.bincount(labels[::spacing], minlength=len(shares)) >= shares // 2).all():
-        return items[::spacing]
-    return items[hold_out(labels, CURVE_ITEMS)[1]]

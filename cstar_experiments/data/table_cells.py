@@ -1,41 +1,48 @@
-"""A table's cells as numbers or as labels."""
+"""The one rule that reads a cell, whether it comes from a file, a frame or an array."""
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from decimal import Decimal
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cstar_experiments.data.naming import listed
+from cstar_experiments.data.scaling import LARGEST
 from cstar_experiments.errors import InputError
 
-#: Among numbers, these mark an empty cell. In a column of text, NA may be Namibia.
-MISSING = (
-    *("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "null", "NULL", "None", "<NA>", "\\N"),
-    *("?", "-", "–", "—", ".", "#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?"),
+#: These mark an empty cell in any column. pandas reads them so, and a frame has lost them.
+GAPS = frozenset(
+    ("NA", "N/A", "n/a", "<NA>", "NaN", "nan", "-NaN", "-nan", "null", "NULL", "None")
+    + ("#N/A", "#NA", "#N/A N/A", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN")
 )
-#: Squares of values are added up in float64.
-LARGEST = 1e100
-_NUMBER = r"[-+]?(\d+|[1-9]\d{{0,2}}([{0} '’]\d{{3}})+|(?=[{1}]\d))([{1}]\d*)?([eE][-+]?\d+)?"
+#: These say that a value is not known. As a category they do no harm, but they are no class.
+UNKNOWN = frozenset(("?", "\\N", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?"))
+#: Among numbers, none of these can mean anything but an empty cell.
+NO_NUMBER = GAPS | UNKNOWN | {"", "na", "NAN", "-", "–", "—", "."}
+#: Of the rule. At 1, only a blank was empty in text, and 250.0 was always the category 250.
+VERSION = 2
+_NUMBER = r"[-+]?(\d+|[1-9]\d{{0,2}}([{0} '’]\d{{3}})+|(?=[{1}]\d))([{1}]\d*)?"
+_EXPONENT = r"([eE][-+]?\d{1,4})?"
 #: By decimal mark. Where a file has not shown its mark, 1,234 is not a number.
 _NUMBERS = {
-    decimal: re.compile(_NUMBER.format(thousands, decimal or "."))
+    decimal: re.compile(_NUMBER.format(thousands, decimal or ".") + _EXPONENT, re.ASCII)
     for decimal, thousands in {".": ",", ",": ".", "": ""}.items()
 }
-_PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?")
-#: A number with a unit, a currency or brackets, or with the other decimal mark.
-_DECORATED = re.compile(r"\W{0,3}\d[\d.,' ]*\D{0,6}")
-_DATE = re.compile(r"\d{1,4}([-/.])(\d\d?|[A-Za-z]{3})\1\d{1,4}([ T].*)?")
-#: With more kinds of such numbers than this, a column is not one of categories such as 1st, 2nd.
-_FEW = 12
+
+
+def written(cell: object) -> str:
+    """A cell as a reader sees it, however it was spaced or composed. A frame's 250.0 is 250."""
+    text = " ".join(unicodedata.normalize("NFKC", str(cell)).split())
+    return text if isinstance(cell, str) else text.removesuffix(".0")
 
 
 def tidy(cell: object) -> str:
-    """A cell as a reader sees it, however it was spaced, composed or stored."""
-    text = " ".join(unicodedata.normalize("NFKC", str(cell)).split())
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", text)
+    """As `written`, and without the zeros that a program may put after a whole number."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", written(cell))
 
 
 def name_key(name: object) -> str:
@@ -43,33 +50,46 @@ def name_key(name: object) -> str:
     return re.sub(r"(?<=\w)-(?=\w)|[\s_]", "", tidy(name).casefold())
 
 
-def number(cell: object, decimal: str) -> float | None:
-    """NaN for an empty cell, and None for text.
+def plain_number(text: str, decimal: str) -> str | None:
+    """The number in a cell, as a program would write it. None if it holds anything else.
 
-    >>> number("1.234,5", ","), number("1,5", "."), number("−2e3", ".")
-    (1234.5, None, -2000.0)
+    >>> plain_number("1.234,5", ","), plain_number("1,5", "."), plain_number("−2e3", ".")
+    ('1234.5', None, '-2e3')
     """
-    if isinstance(cell, float | int) and not isinstance(cell, bool):
-        return cell
-    if decimal != "," and _PLAIN.fullmatch(str(cell)):
-        return float(str(cell))
-    text = unicodedata.normalize("NFKC", str(cell)).strip().replace("−", "-")
-    if text in MISSING:
-        return np.nan
+    text = unicodedata.normalize("NFKC", text).strip().replace("−", "-")
     if not _NUMBERS[decimal].fullmatch(text):
-        return np.inf if text.lstrip("+-").lower() in ("inf", "infinity") else None
-    return float(re.sub(rf"[^\d{decimal or '.'}eE+-]", "", text).replace(",", "."))
+        return None
+    return re.sub(rf"[^\d{decimal or '.'}eE+-]", "", text).replace(",", ".")
+
+
+class Cells(NamedTuple):
+    """A column's different cells."""
+
+    #: Each row's position among them, or −1 for a frame's NaN.
+    codes: np.ndarray
+    cells: np.ndarray
+    #: Each one's number; NaN if it is empty or text.
+    values: np.ndarray
+    is_text: np.ndarray
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes + 1, minlength=len(self.cells) + 1)[1:]
 
 
 @dataclass
 class Table:
     source: object
-    #: A pandas frame, whose index is each row's number in its file.
+    #: A pandas frame, whose index is each row's line in its file. A text file gives only text.
     frame: Any
     decimal: str = ""
+    #: `dataset.missing`: the marks of an empty cell, in place of `GAPS`.
+    missing: Collection[str] | None = None
+    version: int = VERSION
     remarks: Sequence[str] = ()
-    _parsed: dict[str, np.ndarray] = field(default_factory=dict)
-    _factorised: dict[str, tuple[np.ndarray, list[Any]]] = field(default_factory=dict)
+    #: The columns that were a frame's index.
+    index: Collection[str] = ()
+    _cells: dict[str, Cells] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -88,97 +108,153 @@ class Table:
             )
         return self.frame[found]
 
-    def kind(self, name: str) -> str:
-        """`numbers`, `dates` or `text`, by most of its cells."""
-        column = self.column(name)
-        if column.dtype.kind in "iufMm":
-            return "numbers" if column.dtype.kind in "iuf" else "dates"
-        codes, cells = self._distinct(name)
-        counts = np.bincount(codes + 1, minlength=len(cells) + 1)[1:]
-        counts[[tidy(cell) in MISSING for cell in cells]] = 0
-
-        def most(matches: Iterable[object]) -> bool:
-            return 2 * counts[list(map(bool, matches))].sum() >= counts.sum()
-
-        if most(number(cell, self.decimal) is not None for cell in cells):
-            return "numbers"
-        if most(_DATE.fullmatch(tidy(cell)) for cell in cells):
-            return "dates"
-        decorated = len(cells) > _FEW and most(_DECORATED.fullmatch(tidy(c)) for c in cells)
-        return "numbers" if decorated else "text"
+    def cells(self, name: str) -> Cells:
+        if name not in self._cells:
+            try:
+                codes, cells = self.column(name).factorize()
+            except (TypeError, NotImplementedError) as error:
+                raise InputError(
+                    f"{self.source}: column '{name}' holds lists or records, not numbers or text. "
+                    "Leave it out with dataset.ignore."
+                ) from error
+            cells = np.asarray(cells)
+            self._cells[name] = Cells(codes.astype(np.int32), cells, *self._parsed(cells))
+        return self._cells[name]
 
     def numbers(self, name: str, advice: str = "") -> np.ndarray:
         """As float64, with NaN where a cell is empty."""
-        if name in self._parsed:
-            return self._parsed[name]
-        column = self.column(name)
-        if column.dtype.kind in "iuf":
-            values = column.astype(float).to_numpy()
-        else:
-            codes, cells = self._distinct(name)
-            parsed = [number(cell, self.decimal) for cell in cells]
-            values = np.array([np.inf if v is None else v for v in parsed] + [np.nan])[codes]
-        if (wrong := (values > LARGEST) | (values < -LARGEST)).any():
-            row = wrong.argmax()
+        found = self.cells(name)
+        wrong = np.append(found.is_text | (abs(found.values) > LARGEST), False)
+        if wrong[found.codes].any():
             mark = "comma" if self.decimal == "," else "point"
-            raise InputError(
-                f"{self.source}, row {column.index[row]}: '{str(column.iloc[row])[:60]}' in column "
-                f"'{name}' is not a finite number with a decimal {mark}. Correct or empty such "
-                f"cells{advice}."
+            fault = f"is not a number below {LARGEST:.0e} with a decimal {mark}"
+            raise self.refusal(
+                name, wrong[found.codes].argmax(), f"{fault}. Correct or empty such cells{advice}"
             )
-        return self._parsed.setdefault(name, values)
+        return np.append(found.values, np.nan)[found.codes]
 
-    def labels(self, name: str) -> tuple[np.ndarray, list[str]]:
-        """Each row's position among the column's values, or −1 if it is empty; and those."""
-        codes, cells = self._distinct(name)
-        texts = list(map(tidy, cells))
+    def refusal(self, name: str, row: Any, fault: str) -> InputError:
+        """The error for one cell, given its position."""
+        column = self.column(name)
+        return InputError(
+            f"{self.source}, row {column.index[row]}: '{str(column.iloc[row])[:60]}' in column "
+            f"'{name}' {fault}."
+        )
+
+    def labels(self, name: str, gaps: Collection[str] = GAPS) -> tuple[np.ndarray, list[str]]:
+        """Each row's position among the column's texts, or −1 if it is empty; and those."""
+        found = self.cells(name)
+        texts = self._texts(found, gaps)
         places = {text: place for place, text in enumerate(sorted(set(texts) - {""}))}
-        return np.array([places.get(text, -1) for text in texts] + [-1]).take(codes), list(places)
+        return np.array([places.get(text, -1) for text in texts] + [-1])[found.codes], list(places)
 
-    def categories(self, name: str, exact: bool, rows: Any = slice(None)) -> dict[str, list[str]]:
-        """The values in these rows, each with its spellings, of which the commonest names it."""
-        codes, texts = self.labels(name)
-        counts = np.bincount(codes[rows] + 1, minlength=len(texts) + 1)[1:]
-        first: dict[str, int] = {}
+    def categories(
+        self, name: str, exact: bool, rows: Any = slice(None), gaps: Collection[str] = GAPS
+    ) -> dict[str, list[str]]:
+        """The values in these rows, each with its spellings, of which the commonest names it.
+
+        Args:
+            name: Of the column.
+            exact: Whether every spelling is a category of its own.
+            rows: Positions in the table.
+            gaps: The marks of an empty cell, unless the table has its own.
+        """
+        codes, texts = self.labels(name, gaps)
+        if not exact or len(set(map(tidy, texts))) == len(texts):
+            texts = list(map(tidy, texts))
+        counts = Counter[str]()
+        for place, count in enumerate(np.bincount(codes[rows] + 1)[1:]):
+            counts[texts[place]] += count
+        first: dict[str, str] = {}
         found: dict[str, list[str]] = {}
-        for place in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:
-            text = texts[place]
-            usual = first.setdefault(_spelling_key(text), place)
+        for text, count in (+counts).most_common():
+            usual = first.setdefault(_spelling_key(text), text)
             # Where both are common, a and A are two letters and not a slip of the hand.
-            apart = exact or (len(text) == 1 and 4 * counts[place] >= counts[usual])
-            found.setdefault(text if apart else texts[usual], []).append(text)
+            apart = exact or (len(text) == 1 and 4 * count >= counts[usual])
+            found.setdefault(text if apart else usual, []).append(text)
         return {text: found[text] for text in sorted(found, key=_natural)}
 
-    def positions(self, name: str, known: Sequence[str]) -> np.ndarray:
-        """Each row's position in `known`: −1 if its cell is empty, and −2 if it is another."""
-        codes, texts = self.labels(name)
-        exact = {text: place for place, text in enumerate(known)}
-        alike = {_value_key(text): place for text, place in exact.items()}
-        places = [exact.get(text, alike.get(_value_key(text), -2)) for text in texts]
-        return np.array([*places, -1]).take(codes)
+    def positions(
+        self, name: str, known: Sequence[str], gaps: Collection[str] = GAPS
+    ) -> np.ndarray:
+        """Each row's position in `known`: −1 if its cell is empty, and −2 if it is another.
 
-    def _distinct(self, name: str) -> tuple[np.ndarray, list[Any]]:
-        if name in self._factorised:
-            return self._factorised[name]
-        try:
-            codes, cells = self.column(name).factorize()
-        except (TypeError, NotImplementedError) as error:
-            raise InputError(
-                f"{self.source}: column '{name}' holds lists or records, not numbers or text. "
-                "Leave it out with dataset.ignore."
-            ) from error
-        return self._factorised.setdefault(name, (codes.astype(np.int32), list(cells)))
+        Text matches the category that is spelt so. Failing that, and for a frame's number, which
+        has lost its spelling, a cell matches the one category that it equals.
+        """
+        found = self.cells(name)
+        exact = {text: place for place, text in enumerate(known)}
+        alike: dict[object, list[int]] = {}
+        for text, place in exact.items():
+            alike.setdefault(self._value_key(text), []).append(place)
+        places = []
+        for code, text in enumerate(self._texts(found, gaps)):
+            equal = alike.get(self._value_key(text), [])
+            is_spelt = isinstance(found.cells[code], str) or self.version == 1
+            if not text:
+                places.append(-1)
+            elif is_spelt and (text in exact or tidy(text) in exact and len(equal) < 2):
+                places.append(exact.get(text, exact.get(tidy(text), -2)))
+            elif is_spelt or len(equal) < 2:
+                places.append(equal[0] if len(equal) == 1 else -2)
+            else:
+                fault = f"may be any of {listed(known[place] for place in equal)}. Give the file, "
+                fault += "or read the column as text"
+                raise self.refusal(name, (found.codes == code).argmax(), fault)
+        # Where NA is a category, pandas has turned it into NaN.
+        lost = [place for text, place in exact.items() if text in GAPS and self.version > 1]
+        return np.array([*places, lost[0] if len(lost) == 1 else -1])[found.codes]
+
+    def _parsed(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        import pandas
+
+        is_text = np.zeros(len(cells), bool)
+        if cells.dtype.kind in "biuf":
+            values = cells.astype(float)
+        else:
+            # pandas reads the digits, so that a file gives the very numbers of its frame.
+            plain, values = cells.astype(object), np.full(len(cells), np.nan)
+            if self.decimal != "," and cells.dtype.kind not in "Mm":
+                values = pandas.to_numeric(plain, errors="coerce").astype(float)
+            rest = np.flatnonzero(np.isnan(values))
+            texts = [self._number_text(cell) for cell in cells[rest]]
+            values[rest] = pandas.to_numeric(np.array(texts, object), errors="coerce")
+            unread = rest[np.isnan(values[rest])]
+            marks = NO_NUMBER.union(self.missing or ())
+            is_text[unread] = [written(cell) not in marks for cell in cells[unread]]
+        values[np.isin(values, self._numeric_marks())] = np.nan
+        return values, is_text
+
+    def _number_text(self, cell: object) -> str | None:
+        return plain_number(str(cell), self.decimal if isinstance(cell, str) else ".")
+
+    def _numeric_marks(self) -> list[float]:
+        texts = (plain_number(mark, "") or self._number_text(mark) for mark in self.missing or ())
+        return [float(text) for text in texts if text]
+
+    def _texts(self, found: Cells, gaps: Collection[str]) -> list[str]:
+        """Each different cell's text, which is empty for a mark."""
+        if self.version == 1:
+            return list(map(tidy, found.cells))
+        marks, numbers = gaps if self.missing is None else self.missing, self._numeric_marks()
+
+        def is_mark(cell: object) -> bool:
+            is_number = numbers and float(self._number_text(cell) or "nan") in numbers
+            return bool(is_number) or written(cell) in marks
+
+        return ["" if is_mark(cell) else written(cell) for cell in found.cells]
+
+    def _value_key(self, text: str) -> object:
+        """Equal for the spellings of one value. A frame holds 7 where its file has 007."""
+        if self.version == 1:
+            return text.lstrip("0") if text.isdecimal() else _spelling_key(text)
+        number = plain_number(text, "") or plain_number(text, self.decimal)
+        return Decimal(number) if number else _spelling_key(text)
 
 
 def _spelling_key(text: str) -> str:
     return text.casefold().removesuffix(".")
 
 
-def _value_key(text: str) -> str:
-    """A frame that pandas has read holds 7 where the file has 007."""
-    return text.lstrip("0") if text.isdecimal() else _spelling_key(text)
-
-
 def _natural(text: str) -> tuple[float, str]:
-    value = number(text, ".")
-    return (np.inf if value is None or np.isnan(value) else value), text.casefold()
+    return float(plain_number(text, ".") or "inf"), text.casefold()

@@ -1,73 +1,77 @@
-"""A table, or one for each split, as labelled data."""
+"""A table, or one for each split, as labelled examples."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from cstar_experiments.data.columns import Columns, checked_categories, fit_columns, gap_remarks
+from cstar_experiments.data.array_inputs import array_inputs
+from cstar_experiments.data.column_kinds import cell_kind, kind_of, names_subjects
+from cstar_experiments.data.columns import Columns
 from cstar_experiments.data.dataset_keys import ImageDataset
-from cstar_experiments.data.inputs import Inputs
-from cstar_experiments.data.labelled import (
-    HELD_OUT,
-    Groups,
-    LabelledImages,
-    assembled,
-    held_out,
-    labelled_images,
-)
+from cstar_experiments.data.examples import Examples
 from cstar_experiments.data.naming import WORDS, listed, number_of, split_of, with_test
-from cstar_experiments.data.table_cells import MISSING, Table
-from cstar_experiments.data.table_files import Reading, check_size, read_table
-from cstar_experiments.data.targets import judged
+from cstar_experiments.data.table_cells import VERSION, Table
+from cstar_experiments.data.table_files import PARQUET_SUFFIXES, Reading, read_table
+from cstar_experiments.data.table_inputs import TableInputs, checked_categories
+from cstar_experiments.data.table_targets import read_targets
+from cstar_experiments.data.table_totals import without_totals
+from cstar_experiments.data.targets import as_classes
 from cstar_experiments.errors import InputError
 
 MAX_GROUPS = 200
+#: Rows of one subject stay on one side of a split if there are at least so many subjects.
+_FEW_SUBJECTS = 20
 
 
-class _Rows(NamedTuple):
-    """One split: positions in its table, with their targets and groups."""
-
-    table: Table
-    rows: np.ndarray
-    targets: np.ndarray
-    owners: np.ndarray
-
-    def take(self, some: np.ndarray) -> "_Rows":
-        return _Rows(self.table, self.rows[some], self.targets[some], self.owners[some])
-
-
-def read_tables(place: Path, files: Sequence[Path], keys: ImageDataset) -> LabelledImages:
+def read_tables(place: Path, files: Sequence[Path], keys: ImageDataset) -> Examples:
     remarks: list[str] = []
     tables = _labelled_tables(place, files, keys, remarks)
-    first = tables["train"]
-    target, group = (name and first.column(name).name for name in (keys.target, keys.group))
-    ignored = {first.column(name).name for name in keys.ignore or ()}
-    exact = {first.column(name).name for name in keys.categorical or ()}
-    assert target
-    if group == target:
-        raise InputError(f"dataset.group and dataset.target are both '{target}'.")
-    targets, classes = _targets(tables, target, keys.predict, target in exact, remarks)
-    groups = _group_names(first, group, group in exact, remarks) if group else []
-    splits = {}
+    keys = _with_exact_names(keys, tables["train"])
+    assert keys.target
+    exact = set(keys.categorical or ())
+    targets, classes, label_type = read_targets(tables, keys, remarks)
+    groups = _group_names(tables["train"], keys.group, keys.group in exact, remarks)
+    owners = {}
     for split, table in tables.items():
-        owners = table.positions(group, groups) if group else np.zeros(len(table), int)
-        whole = _Rows(table, np.arange(len(table)), targets[split], owners)
-        lacking = {f"without {target}": np.isnan(whole.targets), f"without {group}": owners == -1}
-        splits[split] = _without(whole, split, lacking, remarks)
-    if "test" not in splits:
-        whole = splits["train"]
-        strata = whole.owners * len(classes) + whole.targets if classes else whole.owners
-        splits["train"], splits["test"] = map(whole.take, held_out(place, strata))
-        remarks.insert(0, HELD_OUT)
-    if group:
-        groups = _keep_trained_groups(splits, groups, remarks)
-    names = [name for name in first.frame.columns if name not in {target, group, *ignored}]
-    data = _encoded(place, splits, names, exact, classes, replace(keys, group=group), remarks)
-    owned = Groups(groups, {split: part.owners.astype(np.int32) for split, part in splits.items()})
-    return replace(data, groups=owned if group else None, remarks=tuple(remarks))
+        owners[split] = table.positions(keys.group, groups, ()) if keys.group else np.zeros(1, int)
+        lacking = {f"without {keys.target}": np.isnan(targets[split])}
+        if keys.group:
+            lacking[f"without {keys.group}"] = owners[split] == -1
+            if split != "train":
+                strangers = ~np.isin(owners[split], owners["train"])
+                lacking["of groups that have no training rows"] = strangers
+        if not (kept := _kept_rows(table, split, lacking, remarks)).all():
+            tables[split], targets[split] = _taken(table, kept), targets[split][kept]
+            owners[split] = owners[split][kept] if keys.group else owners[split]
+
+    layout = _layout(tables["train"], keys, remarks)
+    for table in list(tables.values())[1:]:
+        if extra := [name for name in table.frame.columns if not tables["train"].find(name)]:
+            remarks.append(f"passed over {listed(extra)} (not among the training columns)")
+    if classes:
+        positions = {split: y.astype(int) for split, y in targets.items()}
+        targets, classes = as_classes(place, positions, classes)
+    joined = np.concatenate(list(targets.values()))
+    examples = Examples(
+        source=place,
+        sizes={split: len(table) for split, table in tables.items()},
+        inputs=TableInputs(list(tables.values()), layout, exact, keys.keep or ()),
+        targets=joined if classes else joined[:, None],
+        classes=classes,
+        label_type=label_type,
+    )
+    if keys.group:
+        trained, numbers = np.unique(np.concatenate(list(owners.values())), return_inverse=True)
+        examples = replace(examples, groups=[groups[one] for one in trained], owners=numbers)
+    used = {*layout.names, keys.target, keys.group}
+    examples = replace(examples, subjects=_subjects(examples, tables["train"], used, remarks))
+    if keys.shape:
+        examples = _as_pictures(examples, tables, layout, keys)
+    elif keys.channels:
+        raise InputError(f"dataset.channels has no effect on {place} without dataset.shape.")
+    return examples.remarking(*remarks)
 
 
 def _labelled_tables(
@@ -83,69 +87,87 @@ def _labelled_tables(
         )
     if unused := [file.name for file in files if [file] not in named.values()]:
         remarks.append(f"passed over {listed(unused)}")
+    if all(file.suffix.lower() in PARQUET_SUFFIXES for file in files):
+        for key in ("columns", "encoding"):
+            if getattr(keys, key):
+                raise InputError(f"dataset.{key} is for text, and {place} is Parquet.")
     text = [*filter(None, [keys.group]), *(keys.categorical or ()), *(keys.ignore or ())]
-    reading = Reading([*filter(None, [keys.target]), *text], text, keys.decimal, keys.encoding)
-    tables = {"train": (first := read_table(named.pop("train")[0], reading))}
+    reading = Reading(
+        wanted=keys.columns or [*filter(None, [keys.target]), *text],
+        text=text,
+        headers=_headers(keys),
+        decimal=keys.decimal,
+        encoding=keys.encoding,
+        missing=keys.missing,
+    )
+    file = named.pop("train")[0]
+    first = _filled(read_table(file, reading._replace(headers=reading.headers[:1])))
     if keys.target is None:
         raise InputError(
             f"Name the column of {first.source} to predict with dataset.target. It has "
             f"{listed(first.frame.columns, 60)}."
         )
-    target = first.column(keys.target).name
+    tables, target = {"train": first}, first.column(keys.target).name
     reading = reading._replace(wanted=list(first.frame.columns), usual_decimal=first.decimal)
     for split, (file,) in ((split, each) for split, each in named.items() if each):
-        table = read_table(file, reading)
-        if table.find(target) and table.column(target).notna().any():
+        table = _filled(read_table(file, reading))
+        if table.find(target) and table.labels(target)[1] not in ([], ["?"]):
             tables[split] = table
         else:
             remarks.append(f"passed over {file.name}, which has no {target}")
     remarks += dict.fromkeys(remark for table in tables.values() for remark in table.remarks)
+    if any(table.decimal == "," for table in tables.values()):
+        remarks.append("decimal commas")
     return with_test(tables, remarks)
 
 
-def _targets(
-    tables: Mapping[str, Table], name: str, predict: str | None, exact: bool, remarks: list[str]
-) -> tuple[dict[str, np.ndarray], list[str]]:
-    """Each row's value or its position among the classes, or NaN if it has none; and those."""
-    first = tables["train"]
-    as_text = predict == "classes" or (exact and not predict)
-    if (
-        first.column(name).dtype.kind in "iuf"
-        or predict == "values"
-        or (not as_text and first.kind(name) == "numbers")
-    ):
-        advice = ", or pass dataset.predict=classes" * (predict is None)
-        values = {split: table.numbers(name, advice) for split, table in tables.items()}
-        known = values["train"][~np.isnan(values["train"])]
-        if not (kind := "classes" if as_text else predict or judged(known)):
-            raise InputError(
-                f"{first.source}: '{name}' holds {len(np.unique(known)):,} different whole "
-                "numbers, which may be classes or amounts. Say which with dataset.predict=classes "
-                "or dataset.predict=values."
-            )
-        if not (predict or as_text or (known % 1).any()):
-            other = "classes" if kind == "values" else "values"
-            remarks.append(f"whole numbers taken as {kind} (or pass dataset.predict={other})")
-        if kind == "values":
-            return values, []
-        tables = {
-            s: Table(t.source, t.frame[[]].assign(**{name: values[s]})) for s, t in tables.items()
-        }
-    classes = checked_categories(first, name, tables["train"].categories(name, exact), remarks)
-    remarks += [f"{one} is taken as a class, not as empty" for one in classes if one in MISSING]
-    positions = {split: table.positions(name, classes) for split, table in tables.items()}
-    for split, codes in positions.items():
-        if (codes == -2).any():
-            column = tables[split].column(name)[codes == -2]
-            raise InputError(
-                f"{tables[split].source}, row {column.index[0]}: the class '{column.iloc[0]}' has "
-                "no training rows."
-            )
-    return {s: np.where(codes < 0, np.nan, codes) for s, codes in positions.items()}, classes
+def _headers(keys: ImageDataset) -> list[list[str]]:
+    if not keys.columns:
+        return []
+    return [list(keys.columns), [name for name in keys.columns if name != keys.target]]
 
 
-def _group_names(table: Table, name: str, exact: bool, remarks: list[str]) -> list[str]:
-    found = table.categories(name, exact)
+def _filled(table: Table) -> Table:
+    """Without the empty rows and the totals of a spreadsheet."""
+    empty = np.ones(len(table), bool)
+    for _, column in table.frame.items():
+        cells = column[empty]
+        empty[empty] = cells.isna() | (cells.astype(str).str.strip() == "")
+        if not empty.any():
+            return without_totals(table)
+    if empty.all():
+        raise InputError(f"{table.source} has no rows below its header.")
+    return without_totals(_taken(table, ~empty))
+
+
+def _taken(table: Table, rows: np.ndarray) -> Table:
+    return replace(table, frame=table.frame[rows])
+
+
+def _with_exact_names(keys: ImageDataset, table: Table) -> ImageDataset:
+    """With each column named as the table names it. No column may have two roles."""
+    target, group = (name and table.column(name).name for name in (keys.target, keys.group))
+    if group == target:
+        raise InputError(f"dataset.group and dataset.target are both '{target}'.")
+    ignore, categorical, keep = (
+        tuple(table.column(name).name for name in names or ())
+        for names in (keys.ignore, keys.categorical, keys.keep)
+    )
+    if clash := [name for name in keep if name in (target, group, *ignore)]:
+        raise InputError(
+            f"dataset.keep makes '{clash[0]}' of {table.source} an input, but it is also the "
+            "target, the group or in dataset.ignore."
+        )
+    return replace(
+        keys, target=target, group=group, ignore=ignore, categorical=categorical, keep=keep
+    )
+
+
+def _group_names(table: Table, name: str | None, exact: bool, remarks: list[str]) -> list[str]:
+    """NA may be North America, and is a group like any other."""
+    if name is None:
+        return []
+    found = table.categories(name, exact, gaps=())
     if len(found) > MAX_GROUPS:
         raise InputError(
             f"{table.source}: column '{name}' has {len(found):,} different values, and the limit "
@@ -154,69 +176,84 @@ def _group_names(table: Table, name: str, exact: bool, remarks: list[str]) -> li
     return checked_categories(table, name, found, remarks)
 
 
-def _without(
-    part: _Rows, split: str, lacking: Mapping[str, np.ndarray], remarks: list[str]
-) -> _Rows:
-    kept = np.ones(len(part.rows), bool)
+def _kept_rows(
+    table: Table, split: str, lacking: Mapping[str, np.ndarray], remarks: list[str]
+) -> np.ndarray:
+    kept = np.ones(len(table), bool)
     for why, rows in lacking.items():
         if count := int((rows & kept).sum()):
             noun = "row" if split == "train" else f"{WORDS[split]} row"
             remarks.append(f"passed over {number_of(count, noun)} {why}")
         if not (kept := kept & ~rows).any():
-            raise InputError(f"{part.table.source} has only rows {why}.")
-    return part.take(kept)
+            raise InputError(f"{table.source} has only rows {why}.")
+    return kept
 
 
-def _keep_trained_groups(
-    splits: dict[str, _Rows], names: Sequence[str], remarks: list[str]
-) -> list[str]:
-    """Numbers the groups that have training rows, and drops the rows of the others."""
-    trained = np.unique(splits["train"].owners)
-    for split, part in splits.items():
-        strangers = {"of groups that have no training rows": ~np.isin(part.owners, trained)}
-        part = _without(part, split, strangers, remarks)
-        splits[split] = part._replace(owners=np.searchsorted(trained, part.owners))
-    names = [names[owner] for owner in trained]
-    if untested := np.setdiff1d(range(len(names)), splits["test"].owners).tolist():
-        remarks.append(f"no test rows for {listed(names[owner] for owner in untested)}")
-    return list(names)
-
-
-def _encoded(
-    place: Path,
-    splits: Mapping[str, _Rows],
-    names: Sequence[str],
-    exact: set[str],
-    classes: Sequence[str],
-    keys: ImageDataset,
-    remarks: list[str],
-) -> LabelledImages:
-    train = splits["train"]
-    fitted, mean, scale = fit_columns(train.table, train.rows, names, exact, remarks)
-    columns = Columns(
-        **fitted, group=keys.group, decimal=train.table.decimal, encoding=keys.encoding
+def _layout(table: Table, keys: ImageDataset, remarks: list[str]) -> Columns:
+    """The columns that may be inputs. What the others hold is said in `remarks`."""
+    left_out = {keys.target, keys.group, *(keys.ignore or ())}
+    offered = [name for name in table.frame.columns if name not in left_out]
+    by_kind: dict[str, list[str]] = {}
+    for name in offered:
+        if name in (keys.categorical or ()):
+            kind = "text"
+        elif name in (keys.keep or ()):
+            kind = "numbers" if cell_kind(table, name) == "numbers" else "text"
+        else:
+            kind = kind_of(table, name)
+        by_kind.setdefault(kind, []).append(name)
+    text = by_kind.pop("text", [])
+    used = {*text, *by_kind.pop("numbers", [])}
+    remarks += [f"passed over {listed(names)} ({kind})" for kind, names in by_kind.items()]
+    if by_kind.keys() & {"counters", "identifiers"}:
+        remarks.append("dataset.keep makes an input of such a column")
+    if not used:
+        raise InputError(f"{table.source} has no column to predict from. {'; '.join(remarks)}")
+    return Columns(
+        names=[name for name in offered if name in used],
+        categories=dict.fromkeys(text, ()),
+        group=keys.group,
+        decimal=table.decimal,
+        encoding=keys.encoding,
+        missing=keys.missing,
+        headers=_headers(keys),
+        offered=offered,
+        version=VERSION,
     )
-    check_size(place, sum(len(part.rows) for part in splits.values()), len(mean), "inputs")
-    for table in [part.table for part in splits.values() if part.table is not train.table]:
-        if extra := [name for name in table.frame.columns if not train.table.find(name)]:
-            remarks.append(f"passed over {listed(extra)} (not among the training columns)")
-    y: Any = {s: p.targets.astype(int) if classes else p.targets for s, p in splits.items()}
-    if keys.shape:
-        if columns.categories:
-            raise InputError(
-                f"With dataset.shape, every column of {place} is a pixel, but "
-                f"{listed(columns.categories)} holds text. Leave it out with dataset.ignore."
-            )
-        pairs = {s: (columns.encode(p.table, p.rows)[0], y[s]) for s, p in splits.items()}
-        data = labelled_images(
-            place, pairs, replace(keys, predict="classes" if classes else "values")
+
+
+def _subjects(
+    examples: Examples, table: Table, used: Collection[str | None], remarks: list[str]
+) -> np.ndarray | None:
+    """A number for each row, by the repeated identifier with the most values, if there is one.
+
+    A net that has trained on one visit of a patient knows much of the next, so they stay together.
+    """
+    unused = [name for name in table.frame.columns if name not in used]
+    found = {name: table.labels(name) for name in unused if names_subjects(name)}
+    repeated = [
+        name
+        for name, (codes, texts) in found.items()
+        if _FEW_SUBJECTS <= len(texts) < np.count_nonzero(codes >= 0)
+    ]
+    if not repeated:
+        return None
+    name = max(repeated, key=lambda name: len(found[name][1]))
+    remarks.append(f"rows of one {name} stay together in any split that is made here")
+    codes, own = found[name][0], np.arange(len(examples.targets))
+    # Each site may number its patients from 1. A row without a number is a subject of its own.
+    named = len(own) * (1 + examples.strata.groups[: len(table)]) + codes
+    own[: len(table)] = np.where(codes < 0, own[: len(table)], named)
+    return np.unique(own, return_inverse=True)[1]
+
+
+def _as_pictures(
+    examples: Examples, tables: Mapping[str, Table], layout: Columns, keys: ImageDataset
+) -> Examples:
+    if layout.categories:
+        raise InputError(
+            f"With dataset.shape, every column of {examples.source} is a pixel, but "
+            f"{listed(layout.categories)} holds text. Leave it out with dataset.ignore."
         )
-        named = tuple(classes[int(code)] for code in data.classes)
-        return replace(data, classes=named, inputs=replace(data.inputs, columns=columns))
-    if keys.channels:
-        raise InputError(f"dataset.channels has no effect on {place} without dataset.shape.")
-    encoded = {s: columns.encode(p.table, p.rows, (mean, scale)) for s, p in splits.items()}
-    remarks += gap_remarks(*np.sum([counts for _, *counts in encoded.values()], axis=0))
-    inputs = Inputs((1, len(mean), 1), eight_bit=False, mean=mean, scale=scale, columns=columns)
-    x = {split: rows.reshape(-1, *inputs.shape) for split, (rows, *_) in encoded.items()}
-    return assembled(place, x, y, inputs, not classes, classes)
+    pixels = {split: layout.encode(table, None)[0] for split, table in tables.items()}
+    return replace(examples, inputs=array_inputs(examples.source, pixels, keys, layout))

@@ -1,12 +1,14 @@
 """What a net is to predict: classes, or values that it learns in standard units."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from cstar_experiments.data.naming import WORDS
+from cstar_experiments.data.scaling import FARTHEST, Scaling, moments
 from cstar_experiments.errors import InputError
 
 #: Up to so many different whole numbers are classes.
@@ -17,7 +19,7 @@ _ITEMS_PER_CLASS = 5
 
 @dataclass(frozen=True)
 class Target:
-    """For each output of a regression, the training split's mean and standard deviation."""
+    """For each output of a regression, what is subtracted from it and what it is divided by."""
 
     mean: Sequence[float]
     scale: Sequence[float]
@@ -25,6 +27,21 @@ class Target:
     @classmethod
     def from_record(cls, details: Mapping[str, Any]) -> Self | None:
         return cls(**details["target"]) if "target" in details else None
+
+    @classmethod
+    def fitted(cls, source: object, train: np.ndarray, scaling: Scaling) -> Self:
+        """To the training rows' values, as rows × outputs."""
+        name, varies = scaling.of_columns(source, "targets", train), np.ptp(train, axis=0) > 0
+        if not (varies.all() if name == "columns" else varies.any()):
+            raise InputError(f"In {source}, the target is the same for all training items.")
+        return cls(*moments(train, name))
+
+    def standard(self, values: np.ndarray) -> np.ndarray:
+        """Values in their own units, as a net learns them."""
+        values = (values - np.array(self.mean)) / np.array(self.scale)
+        if (abs(values) > FARTHEST).any():
+            raise InputError("A value to predict lies far beyond those of the training rows.")
+        return values.astype(np.float32, "C")
 
     def in_units(self, outputs: np.ndarray) -> np.ndarray:
         return outputs * np.array(self.scale) + np.array(self.mean)
@@ -40,20 +57,26 @@ def judged(numbers: np.ndarray) -> str | None:
     return "values" if len(numbers) < _ITEMS_PER_CLASS * distinct else None
 
 
-def as_values(
-    source: object, targets: Mapping[str, np.ndarray]
-) -> tuple[dict[str, np.ndarray], Target]:
-    """Each split's targets in standard units, as items × outputs."""
-    if any(y.dtype.kind not in "buif" for y in targets.values()):
-        raise InputError(f"dataset.predict is values, but the labels in {source} are names.")
-    tables = {split: y.reshape(len(y), -1).astype(float) for split, y in targets.items()}
-    if len({y.shape[1] for y in tables.values()}) > 1:
-        raise InputError(f"In {source}, the splits differ in their number of targets per item.")
-    if not np.ptp(tables["train"], axis=0).all():
-        raise InputError(f"In {source}, the target is the same for all training items.")
-    mean, scale = tables["train"].mean(0), tables["train"].std(0)
-    standard = {split: ((y - mean) / scale).astype(np.float32, "C") for split, y in tables.items()}
-    return standard, Target(mean.tolist(), scale.tolist())
+def label_type_of(classes: Sequence[str]) -> str:
+    """What pandas would read a column of these as, where that loses nothing.
+
+    >>> [label_type_of(names) for names in (["0", "1"], ["01", "1"], ["FALSE", "TRUE"])]
+    ['int', 'str', 'bool']
+    """
+    if sorted(name.casefold() for name in classes) == ["false", "true"]:
+        return "bool"
+    for kind in (int, float):
+        with suppress(ValueError):
+            if all(str(kind(name)).removesuffix(".0") == name for name in classes):
+                return kind.__name__
+    return "str"
+
+
+def typed(classes: Sequence[str], label_type: str) -> list[Any]:
+    """The classes as the data's file held them."""
+    if label_type == "bool":
+        return [name.casefold() in ("true", "1") for name in classes]
+    return list(map({"int": int, "float": float, "str": str}[label_type], classes))
 
 
 def as_classes(

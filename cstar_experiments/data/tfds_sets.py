@@ -1,15 +1,15 @@
 """A set that tensorflow-datasets has prepared, read without TensorFlow."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cstar_experiments.data.array_inputs import array_examples
 from cstar_experiments.data.class_folders import by_split, stacked
+from cstar_experiments.data.examples import Examples
 from cstar_experiments.data.inputs import resized
-from cstar_experiments.data.labelled import LabelledImages, labelled_images
 from cstar_experiments.data.naming import SPLITS, listed, with_test
 from cstar_experiments.errors import InputError
 
@@ -24,7 +24,7 @@ def tfds_version(folder: Path) -> Path | None:
     return max(versions, key=lambda path: [n.zfill(9) for n in path.name.split(".")], default=None)
 
 
-def read_tfds(folder: Path, resolution: int | None) -> LabelledImages:
+def read_tfds(folder: Path, resolution: int | None) -> Examples:
     import tensorflow_datasets as tfds
 
     remarks: list[str] = []
@@ -50,10 +50,11 @@ def read_tfds(folder: Path, resolution: int | None) -> LabelledImages:
     places = [f"example {i} of {folder}" for i in range(len(examples))]
     images = stacked(places, lambda i: resized(examples[i][keys[0]], resolution))
     labels = np.array([example[keys[1]] for example in examples])
-    data = labelled_images(folder, by_split(splits, images, labels))
+    data = array_examples(folder, by_split(splits, images, labels))
     words = getattr(info.features[keys[1]], "names", None)
-    classes = tuple(words[int(label)] for label in data.classes) if words else data.classes
-    return replace(data, classes=classes).remarking(*remarks)
+    if words and (names := [words[int(label)] for label in data.classes]) != list(data.classes):
+        data = data.named(names)
+    return data.remarking(*remarks)
 
 
 def _examples(info: Any, split: str) -> list[dict[str, Any]]:

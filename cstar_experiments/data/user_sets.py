@@ -7,8 +7,9 @@ from cstar_experiments.data import cifar, idx
 from cstar_experiments.data.array_files import read_arrays
 from cstar_experiments.data.class_folders import picture_folders, read_class_folders
 from cstar_experiments.data.dataset_keys import ARRAY_KEYS, TABLE_KEYS, ImageDataset
-from cstar_experiments.data.labelled import LabelledImages
-from cstar_experiments.data.table_files import PLAIN_SUFFIXES, is_table
+from cstar_experiments.data.examples import Examples
+from cstar_experiments.data.naming import split_of
+from cstar_experiments.data.table_files import is_table, may_be_table
 from cstar_experiments.data.tables import read_tables
 from cstar_experiments.data.tfds_sets import read_tfds, tfds_version
 from cstar_experiments.errors import InputError
@@ -18,7 +19,7 @@ _WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".ods", ".numbers")
 _ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".7z", ".rar")
 
 
-def read_place(place: Path, keys: ImageDataset) -> LabelledImages:
+def read_place(place: Path, keys: ImageDataset) -> Examples:
     files = sorted(place.glob("[!.]*")) if place.is_dir() else [place]
     files = [file for file in files if not file.is_dir()]
     tables = [file for file in files if is_table(file)]
@@ -30,10 +31,13 @@ def read_place(place: Path, keys: ImageDataset) -> LabelledImages:
     if not (binary or batches or prepared or _has_classes(place)):
         if tables and not arrays:
             return read_tables(place, tables, keys)
+        plain = [file for file in files if may_be_table(file)]
+        if plain and not place.is_dir():
+            return read_tables(place, plain, keys)
+        if keys.target and (splits := [file for file in plain if split_of(file.name)]):
+            return read_tables(place, splits, keys)
         if not arrays:
             _refuse_other_formats(files)
-        if not arrays and not place.is_dir() and place.suffix.lower() in PLAIN_SUFFIXES:
-            return read_tables(place, files, keys)
         if arrays or not place.is_dir():
             refuse_keys(keys, place, TABLE_KEYS)
             return read_arrays(place, arrays or files, keys)

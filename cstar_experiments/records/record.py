@@ -122,7 +122,7 @@ def set_aside_if_damaged(folder: Path) -> None:
     except Damaged as error:
         aside = Path(tempfile.mkdtemp(prefix="damaged-", dir=folder))
         # In this order, a kill halfway leaves a run that is damaged or unfinished.
-        for name in ("weights.npz", "pictures", "wandb", STATUS, RESULT, HISTORY):
+        for name in ("weights.npz", "rows.npz", "pictures", "wandb", STATUS, RESULT, HISTORY):
             if (folder / name).exists():
                 (folder / name).rename(aside / name)
         print(f"Warning: {error} Its run is set aside in {aside}.", file=sys.stderr)

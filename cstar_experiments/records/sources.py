@@ -55,13 +55,6 @@ def targets_in(config: Any) -> Iterator[Mapping[str, Any]]:
             yield from targets_in(item)
 
 
-def import_folders() -> list[Path]:
-    """The folders from which the user's modules were imported."""
-    files = [Path(str(module.__file__)) for module in _TEXTS]
-    places = map(Path, dict.fromkeys(sys.path))
-    return [p for p in places if any(file.is_relative_to(p.absolute()) for file in files)]
-
-
 def is_outside(thing: Any) -> bool:
     return getattr(thing, "__module__", "builtins").split(".")[0] not in LIBRARIES
 
@@ -81,7 +74,8 @@ def _resolved(key: str, path: str) -> Any:
     except (ImportError, AttributeError, ValueError, TypeError, SyntaxError) as error:
         raise InputError(
             f"{key} is {path}, which cannot be imported ({error}). Write module.Name, for a "
-            "module that is installed, in the current folder or in the --config-dir."
+            "module that is installed, in the current folder, or in the --config-dir; for a "
+            "trained net, name its folder with --code, or code= in Python."
         ) from error
 
 

@@ -1,4 +1,4 @@
-"""The weights that a finished run keeps, as a plain `.npz`."""
+"""The weights that a finished run keeps, and the rows that they have seen, as plain `.npz`."""
 
 import hashlib
 import zipfile
@@ -14,11 +14,20 @@ from cstar_experiments.records.files import replacing
 
 FORMAT = 1
 WEIGHTS = "weights.npz"
+ROWS = "rows.npz"
 
 
 def save_weights(folder: Path, params: Mapping[str, Any]) -> None:
-    with replacing(folder / WEIGHTS) as file:
-        np.savez(file, format=FORMAT, **by_path(params))
+    _save(folder / WEIGHTS, params)
+
+
+def save_rows(folder: Path, digests: Mapping[str, np.ndarray]) -> None:
+    _save(folder / ROWS, digests)
+
+
+def load_rows(folder: Path) -> dict[str, np.ndarray] | None:
+    """None for a run that stored none."""
+    return _load(folder / ROWS) if (folder / ROWS).exists() else None
 
 
 def load_weights(folder: Path) -> dict[str, Any]:
@@ -28,6 +37,15 @@ def load_weights(folder: Path) -> dict[str, Any]:
             f"{folder} has no {WEIGHTS}. Published records and runs with keep_weights=false have "
             "none; train it again with force=true."
         )
+    return _load(path)
+
+
+def _save(path: Path, tree: Mapping[str, Any]) -> None:
+    with replacing(path) as file:
+        np.savez(file, format=FORMAT, **by_path(tree))
+
+
+def _load(path: Path) -> dict[str, Any]:
     try:
         with np.load(path) as stored:
             arrays = dict(stored)

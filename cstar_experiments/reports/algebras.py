@@ -40,9 +40,10 @@ def algebras(records: Sequence[Record]) -> Iterator[Table | Figure]:
         metric, word, style = ("rmse", "RMSE", ".4g") if valued else ("accuracy", "accuracy", ".3f")
         rows = []
         for name, cells in nets.items():
-            about = next(iter(cells.values()))[0].details["algebra"]
-            laws = ", ".join(word for law, word in LAWS.items() if about["laws"][law])
-            row: list[Cell] = [name, about["dim"], laws or "none of these"]
+            row: list[Cell] = [name, None, None]
+            if about := next(iter(cells.values()))[0].details.get("algebra"):
+                laws = ", ".join(word for law, word in LAWS.items() if about["laws"][law])
+                row = [name, about["dim"], laws or "none of these"]
             for model in models:
                 seeds = cells.get(model, ())
                 lead = gain(seeds, real.get(model, ()), metric)
@@ -136,14 +137,17 @@ def _by_algebra(variant: Variant) -> Nets:
 
 
 def _order(record: Record) -> tuple[bool, int, str]:
-    return not _is_real(record), record.details["algebra"]["dim"], _name(record).casefold()
+    dim = record.details.get("algebra", {}).get("dim", 0)
+    return not _is_real(record), dim, _name(record).casefold()
 
 
 def _is_real(record: Record) -> bool:
-    return record.settings["algebra"] == _name(record) == REAL
+    return record.settings.get("algebra") == _name(record) == REAL
 
 
 def _name(record: Record) -> str:
+    if "algebra" not in record.details:
+        return "the model's own"
     entries = ", complex entries" if record.settings.get("algebra.field") == "complex" else ""
     return record.details["algebra"]["name"] + entries
 

@@ -103,6 +103,10 @@ class Classification(LabelledTask[ClassificationSettings]):
                 self.per_class * self.classes, settings.batch_size, "training images per sub-model"
             )
         self.steps = settings.length(per_epoch)
+        self.data_summary += self._share_summary()
+        if self._rows and settings.partition == "shared" and not settings.train_size:
+            # Runs without a `rows.npz` gave all sub-models the share of one.
+            self._splits.is_revised |= settings.submodels > 1
 
     def _build(self, details: Mapping[str, Any]) -> None:
         super()._build(details)
@@ -189,10 +193,10 @@ class Classification(LabelledTask[ClassificationSettings]):
             return self._target.in_units(found) if self._target else found
 
         if self._target or self._groups:
-            (classes,), groups = self._names.values(), () if self.pooled else self._groups
+            (classes,), groups = self._labels.values(), () if self.pooled else self._groups
             return Rows(outputs, classes, groups, self._inputs.columns)
         members = np.arange(self.nets).reshape(len(self._names), -1)
-        return Ensembles(outputs, names=self._names, members=members, voters=self._scoring.voters)
+        return Ensembles(outputs, names=self._labels, members=members, voters=self._scoring.voters)
 
     @cached_property
     def subsets(self) -> np.ndarray:
@@ -211,6 +215,22 @@ class Classification(LabelledTask[ClassificationSettings]):
     @property
     def _width(self) -> int:
         return self.settings.width
+
+    def _share_summary(self) -> str:
+        """How many items are trained on, where that is not each of them once."""
+        s, offered = self.settings, sum(len(part.train) for part in self.parts)
+        if self._rows:
+            each, used = len(self._rows[0]), sum(map(len, self._rows))
+        else:
+            each = self.per_class * self.classes
+            used = each * s.submodels
+        if s.partition == "shared":
+            return f" All sub-models train on the same {each:,} of the training items."
+        if used == offered:
+            return ""
+        balanced = not self._rows and s.partition != "dirichlet"
+        how = ", equally many of each class" if balanced else ""
+        return f" The sub-models train on {used:,} of the training items{how}."
 
     def _items_per_class(self) -> int:
         return items_per_class(self.settings, self._splits, self.parts)

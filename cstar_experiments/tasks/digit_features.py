@@ -16,7 +16,7 @@ from jaxtyping import Float, Int
 
 from cstar_experiments.data.batches import in_chunks, shuffled_batches
 from cstar_experiments.data.digit_sets import DIGITS
-from cstar_experiments.data.labelled import scaled
+from cstar_experiments.data.inputs import scaled
 from cstar_experiments.nets.digit_cnn import DigitCNN
 from cstar_experiments.records.files import replacing
 from cstar_experiments.records.weights import by_path, nested

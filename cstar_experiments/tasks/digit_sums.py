@@ -16,7 +16,9 @@ from cstar_experiments.algebras import SymmetricGroup
 from cstar_experiments.data.batches import epoch_steps, in_chunks, shuffled_batches
 from cstar_experiments.data.digit_sets import DIGITS, DigitSets, draw_sets
 from cstar_experiments.data.inputs import numbers
+from cstar_experiments.data.row_splits import ValSize
 from cstar_experiments.data.splits import CURVE_ITEMS
+from cstar_experiments.data.targets import typed
 from cstar_experiments.errors import InputError, unknown
 from cstar_experiments.nets.calling import evaluated, mode
 from cstar_experiments.nets.deepsets import DeepSet
@@ -58,6 +60,10 @@ class DigitSumSettings(LabelledSettings):
         return super().idle(config) | {"augment", "input_dropout"}
 
 
+def _a_tenth(count: int) -> int:
+    return max(1, count // 10)
+
+
 class DigitSums(LabelledTask[DigitSumSettings]):
     """Images are numbered in the order: those to train on, those held out, the test split."""
 
@@ -79,8 +85,7 @@ class DigitSums(LabelledTask[DigitSumSettings]):
         if (digits != np.arange(len(digits))).any():
             # The data's digest holds a class's position, which is then not its digit.
             self.fingerprints = {name: f"{self.fingerprints[name]}-{''.join(names)}"}
-        tenth = max(1, len(self._splits.sets[name].train.labels) // 10)
-        _, _, kept, held, test = self._splits.parts(tenth if settings.val_size else 0, None)[0]
+        _, _, kept, held, test = self._splits.parts()[0]
         self.order = np.concatenate([kept, held])
         self._rows = np.concatenate([self.order, test])
         self.digits = digits[self.labels[self._rows]]
@@ -93,6 +98,10 @@ class DigitSums(LabelledTask[DigitSumSettings]):
         if settings.val_size:
             self.sets["val"] = self._draw(len(kept), len(self.order), settings.val_size, [0, 3])
 
+    def _val_size(self) -> ValSize:
+        """`val_size` counts sets, which are drawn from a tenth of the pictures."""
+        return _a_tenth if self.settings.val_size else 0
+
     def _build(self, details: Mapping[str, Any]) -> None:
         super()._build(details)
         s = self.settings
@@ -102,6 +111,8 @@ class DigitSums(LabelledTask[DigitSumSettings]):
                 "Choose the size with set_size, and leave algebra.degree and algebra.field alone."
             )
         own = s.model.build is not None
+        label_type = "int" if "label_types" in details else "str"
+        self._sums = typed([str(digit) for digit in range(DIGITS)], label_type)
         self.net = self._own_model(s.model, (s.set_size, FEATURES), DIGITS) if own else self._net()
 
     @cached_property
@@ -169,7 +180,7 @@ class DigitSums(LabelledTask[DigitSumSettings]):
             net = partial(self._logits, {k: v for k, v in params.items() if k != "cnn"})
             return in_chunks(net, features, self._chunk).swapaxes(0, 1)
 
-        return Predictor(outputs, [str(digit) for digit in range(DIGITS)])
+        return Predictor(outputs, self._sums)
 
     def _draw(self, first: int, end: int, count: int, seed: list[int]) -> DigitSets:
         rng = np.random.default_rng(seed)

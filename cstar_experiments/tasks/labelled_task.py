@@ -11,13 +11,17 @@ import numpy as np
 from jax import Array
 
 from cstar_experiments.data.batches import epoch_steps, in_chunks, shuffled_batches
-from cstar_experiments.data.image_sets import ImageDataset
+from cstar_experiments.data.image_sets import ImageDataset, Purpose
 from cstar_experiments.data.inputs import Inputs, scaled
+from cstar_experiments.data.row_splits import SeenRows, ValSize
 from cstar_experiments.data.splits import CURVE_ITEMS, Splits
-from cstar_experiments.data.targets import Target
+from cstar_experiments.data.stored_runs import StoredRun
+from cstar_experiments.data.targets import Target, typed
 from cstar_experiments.errors import InputError
 from cstar_experiments.layers.dropout import coarse_mask
 from cstar_experiments.records.metrics import Better, Metric, on_splits
+from cstar_experiments.records.record import read_record
+from cstar_experiments.records.weights import load_rows
 from cstar_experiments.settings import (
     Augment,
     ClassLoss,
@@ -45,9 +49,30 @@ class LabelledSettings(NetSettings, EpochSettings):
     loss: ClassLoss = added("cross_entropy")
     augment: Augment = added(())
     input_dropout: DropRate = added(0.0)
+    #: The folder that `init_from` names, which the commands set.
+    source_run: Path | None = None
+    #: The run's own folder, which `load` sets where it needs the data as that run had it.
+    replayed_run: Path | None = None
 
 
 S = TypeVar("S", bound=LabelledSettings)
+#: Added to the revision of a run whose samples of rows have been corrected. No other correction
+#: adds as much, so that their sums differ.
+SAMPLES_IN_PROPORTION = 10
+
+
+def stored_run(folder: Path | None) -> StoredRun | None:
+    if folder is None:
+        return None
+    record, rows = read_record(folder), load_rows(folder)
+    return StoredRun(
+        record.config,
+        record.details,
+        record.provenance.get("data", {}),
+        is_built_in="source" not in record.provenance
+        and record.settings.get("dataset") != "custom",
+        seen=SeenRows.from_arrays(rows) if rows else None,
+    )
 
 
 class LabelledTask(NetTask[S]):
@@ -61,12 +86,18 @@ class LabelledTask(NetTask[S]):
 
     def __init__(self, settings: S, data_dir: Path) -> None:
         super().__init__(settings, data_dir)
-        self._splits = splits = Splits(settings.dataset, data_dir)
+        purpose = Purpose(
+            self._val_size(),
+            own_model=bool(getattr(getattr(settings, "model", None), "build", None)),
+            source=stored_run(settings.source_run),
+            replayed=stored_run(settings.replayed_run),
+        )
+        self._splits = splits = Splits(settings.dataset, data_dir, purpose)
         self.fingerprints = {name: data.fingerprint for name, data in splits.sets.items()}
         self.data_names = {name: data.classes for name, data in splits.sets.items()}
         self.notes, self.labels = list(splits.notes), splits.labels
         self.data_summary, data = splits.summary(), splits.first
-        if not self._takes_tables and (data.target or data.groups or data.inputs.mean):
+        if not self._takes_tables and (data.target or data.groups or data.are_measurements):
             raise InputError(
                 f"This experiment takes pictures in classes, with no groups, but read "
                 f"{self.data_summary}"
@@ -85,16 +116,26 @@ class LabelledTask(NetTask[S]):
         self._target, self._groups = Target.from_record(details), details.get("groups", ())
         outputs = self._target.mean if self._target else next(iter(self._names.values()))
         self.shape, self.classes = self._inputs.shape, len(outputs)
+        types = details.get("label_types", {})
+        #: Each data set's classes as its file held them, which is how `predict` answers.
+        self._labels = {
+            name: typed(own, types.get(name, "str")) for name, own in self._names.items()
+        }
+
+    def _val_size(self) -> ValSize:
+        return self.settings.val_size
 
     def _split(self, submodels: int = 1) -> None:
         s = self.settings
-        self.parts = self._splits.parts(s.val_size, s.test_size, submodels)
-        held = sum(len(part.val) for part in self.parts)
-        self._validated = bool(held)
+        self.parts = self._splits.parts(s.test_size, submodels)
+        self._validated = any(len(part.val) for part in self.parts)
         if s.val_size and self._splits.first.val:
             self.data_summary += " Its own validation split serves in place of val_size."
-        elif s.val_size:
-            self.data_summary += f" val_size holds out {held:,} of the training items."
+        scored = sum(len(part.test) for part in self.parts)
+        if scored < sum(len(data.test.labels) for data in self._splits.sets.values()):
+            self.data_summary += f" test_size scores a sample of {scored:,}."
+        for part in self.parts if s.keep_best else ():
+            self._splits.check_best_point(part)
 
     def _train_on(self, items: np.ndarray, what: str = "training images") -> None:
         self.train, size = items.astype(np.int32), self.settings.batch_size
@@ -108,6 +149,12 @@ class LabelledTask(NetTask[S]):
         were out of proportion."""
         sampled = any(len(part.val) > CURVE_ITEMS for part in self.parts)
         self.extra_revision = int(self.settings.keep_best and sampled)
+
+    def rows_revision(self) -> int:
+        return SAMPLES_IN_PROPORTION if self._splits.is_revised else 0
+
+    def seen_rows(self) -> Mapping[str, np.ndarray]:
+        return self._splits.seen().arrays()
 
     def declared_metrics(self) -> dict[str, Metric]:
         return on_splits(self._directions(), self._validated or bool(self.settings.val_size))

@@ -1,6 +1,5 @@
 """What the package's tasks share: one Flax module, which a record's details are enough to build."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, Self, TypeVar
 
@@ -72,9 +71,8 @@ class NetTask(Task[S]):
         build: Any = model.build
         offered = {key: getattr(self.settings, key) for key in MODEL_KEYS} | {"outputs": outputs}
         offered |= {"nonlinearity": self._nonlinearity, "dropout": self._dropout}
-        taken = inspect.signature(build).parameters.keys() - build.keywords.keys()
         try:
-            net = build(**{k: v for k, v in offered.items() if k in taken and v is not None})
+            net = build(**{k: v for k, v in offered.items() if model.takes(k) and v is not None})
         except TypeError as error:
             raise InputError(f"Cannot build model={model.name}: {error}.") from error
         if not isinstance(net, nn.Module):

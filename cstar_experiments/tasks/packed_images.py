@@ -15,12 +15,12 @@ from pydantic import Field
 from cstar_experiments.algebras import Algebra, Diagonal
 from cstar_experiments.data.batches import in_chunks
 from cstar_experiments.data.inputs import scaled
-from cstar_experiments.data.labelled import hold_out
 from cstar_experiments.errors import InputError, unknown
 from cstar_experiments.layers.activations import check_activation
 from cstar_experiments.layers.products import check_method, choose_method
 from cstar_experiments.nets.calling import evaluated, mode
 from cstar_experiments.nets.packed_classifier import PackedClassifier, real_dim
+from cstar_experiments.records.sources import is_outside
 from cstar_experiments.settings import Count, Model, NonNegative, added, stock_value
 from cstar_experiments.tasks.labelled_task import LabelledSettings, LabelledTask
 from cstar_experiments.tasks.net_task import with_state
@@ -68,7 +68,9 @@ class PackedImages(LabelledTask[PackedSettings]):
             raise InputError(
                 f"train_size is {wanted}, but there are only {len(train)} images to train on."
             )
-        self._train_on(train[hold_out(self._splits.strata[train], wanted)[1]] if wanted else train)
+        self._train_on(self._splits.sample(train, wanted) if wanted else train)
+        if wanted and wanted < len(train):
+            self.data_summary += f" The net trains on {wanted:,} of the training items."
 
     def _build(self, details: Mapping[str, Any]) -> None:
         super()._build(details)
@@ -108,6 +110,8 @@ class PackedImages(LabelledTask[PackedSettings]):
         algebra = self.settings.algebra
         about = {"name": algebra.name, "dim": algebra.dim, "laws": asdict(algebra.laws)}
         details = {"algebra": about, "widths": getattr(self.net, "widths", None)}
+        if not (self.settings.model.takes("algebra") or is_outside(type(self))):
+            del details["algebra"]
         return Results(self._scores(params, data, curve=False), details | self._splits.about())
 
     def predictor(self, params: Params) -> Predictor:
@@ -116,7 +120,8 @@ class PackedImages(LabelledTask[PackedSettings]):
             found = in_chunks(partial(self._logits, params), x, chunk).swapaxes(0, 1)
             return self._target.in_units(found) if self._target else found
 
-        return Rows(outputs, *self._names.values())
+        (classes,) = self._labels.values()
+        return Rows(outputs, classes)
 
     @cached_property
     def _logits(self) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 
 from cstar_experiments.data.columns import Columns
 from cstar_experiments.data.naming import number_of
+from cstar_experiments.data.table_cells import name_key
 from cstar_experiments.errors import InputError, unknown
 from cstar_experiments.training.predictor import Predictor, chosen
 
@@ -18,7 +19,7 @@ class Ensembles(Predictor):
     """Classifiers, with an ensemble for each data set."""
 
     #: Each data set's classes, and a row of its sub-models.
-    names: Mapping[str, Sequence[str]]
+    names: Mapping[str, Sequence[Any]]
     members: np.ndarray
     #: Those of a row that the ensemble listens to.
     voters: slice
@@ -64,16 +65,27 @@ class Rows(Predictor):
     groups: Sequence[str] = ()
     columns: Columns | None = None
 
-    def scores(self, x: Any, submodel: int | None = None, **options: Any) -> np.ndarray:
+    def number(self, submodel: int | str | None) -> int | None:
+        """A sub-model's number, given that or its group's name."""
+        if not isinstance(submodel, str):
+            return submodel
+        if not self.groups:
+            raise InputError(f"submodel is '{submodel}', but this run's sub-models have no names.")
+        alike = [name for name in self.groups if name_key(name) == name_key(submodel)]
+        if submodel not in self.groups and len(alike) != 1:
+            raise unknown("group", submodel, self.groups)
+        return list(self.groups).index(submodel if submodel in self.groups else alike[0])
+
+    def scores(self, x: Any, submodel: int | str | None = None, **options: Any) -> np.ndarray:
         if submodel is not None or not (self.groups and self.columns and self.columns.group):
-            return super().scores(x, submodel, **options)
+            return super().scores(x, self.number(submodel), **options)
         table, name = self.columns.table(x), self.columns.group
         if table is None or not table.find(name):
             raise InputError(
                 f"Each {name} has a sub-model of its own. Give a table with the column '{name}', "
                 "or choose a submodel."
             )
-        owners, outputs = table.positions(name, self.groups), self.outputs(table, **options)
+        owners, outputs = table.positions(name, self.groups, ()), self.outputs(table, **options)
         if strangers := int((owners < 0).sum()):
             print(
                 f"Warning: {table.source}: the mean of all sub-models answers "
@@ -83,9 +95,9 @@ class Rows(Predictor):
         own = outputs[owners.clip(0), np.arange(len(owners))]
         return np.where(owners[:, None] < 0, outputs.mean(0), own)
 
-    def predict(self, x: Any, submodel: int | None = None, **options: Any) -> np.ndarray:
+    def predict(self, x: Any, submodel: int | str | None = None, **options: Any) -> np.ndarray:
         """A single target has no axis of its own, as in the user's file."""
-        answers = super().predict(x, submodel, **options)
+        answers = super().predict(x, self.number(submodel), **options)
         return answers[:, 0] if answers.shape[1:] == (1,) else answers
 
 

@@ -17,7 +17,6 @@ from pydantic import Field
 from cstar_experiments.algebras import Algebra, AlgebraError
 from cstar_experiments.data.batches import in_chunks
 from cstar_experiments.data.inputs import scaled
-from cstar_experiments.data.labelled import hold_out
 from cstar_experiments.errors import InputError
 from cstar_experiments.layers.initialisers import uniform
 from cstar_experiments.layers.plane_groups import motions
@@ -71,7 +70,7 @@ class RotatedImages(LabelledTask[RotatedSettings]):
             raise InputError(
                 f"train_size is {wanted}, but there are only {len(train)} images to train on."
             )
-        self._train_on(train[hold_out(self._splits.strata[train], wanted)[1]])
+        self._train_on(self._splits.sample(train, wanted))
         self.data_summary += f" The net trains on {wanted:,} pictures."
         pixels = scaled(self._splits.first.train.images[self.train])
         self._pixels = (float(pixels.mean()), float(pixels.std()) or 1.0)
@@ -119,7 +118,7 @@ class RotatedImages(LabelledTask[RotatedSettings]):
             upright = partial(self._logits, params, np.zeros(size, np.float32))
             return in_chunks(upright, x, size).swapaxes(0, 1)
 
-        return Predictor(outputs, *self._names.values())
+        return Predictor(outputs, *self._labels.values())
 
     def _scores(self, params: Params, data: Any, curve: bool) -> dict[str, float]:
         """The angles are the same for every net and seed. A point of the curve takes the first."""

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from cstar_experiments.data.labelled import hold_out
 from cstar_experiments.data.splits import Part, Splits
 from cstar_experiments.errors import InputError
 
@@ -50,10 +49,12 @@ def own_rows(settings: Any, splits: Splits, part: Part) -> list[np.ndarray] | No
         if data.target:
             raise InputError(f"partition={s.partition} needs classes, and this target has values.")
         return None
-    if not (data.target or data.groups or data.inputs.mean) or len(splits.sets) > 1:
+    if not (data.target or data.groups or data.are_measurements) or len(splits.sets) > 1:
         return None
     shared = s.partition == "shared"
-    count = (s.train_size or len(train)) // (s.submodels if shared else 1)
+    count = len(train)
+    if s.train_size:
+        count = s.train_size // s.submodels if shared else s.train_size
     if count > len(train) or count < (1 if shared else s.submodels):
         raise InputError(
             f"There are {len(train)} rows to train on and {s.submodels} sub-models"
@@ -63,7 +64,7 @@ def own_rows(settings: Any, splits: Splits, part: Part) -> list[np.ndarray] | No
                 else ". Lower submodels."
             )
         )
-    train = train[hold_out(splits.strata[train], count)[1]]
+    train = splits.sample(train, count)
     if data.groups and splits.owners is not None:
         rows = [train[splits.owners[train] == number] for number in range(s.submodels)]
         if empty := [
@@ -72,5 +73,5 @@ def own_rows(settings: Any, splits: Splits, part: Part) -> list[np.ndarray] | No
             raise InputError(f"val_size and train_size leave group '{empty[0]}' no training rows.")
         return rows
     train = np.random.default_rng([s.seed, 0]).permutation(train)
-    train = train[np.argsort(splits.strata[train], kind="stable")]
+    train = train[np.argsort(splits.strata.classes[train], kind="stable")]
     return [train if shared else train[start :: s.submodels] for start in range(s.submodels)]

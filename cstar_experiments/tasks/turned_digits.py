@@ -124,7 +124,7 @@ class TurnedDigits(LabelledTask[TurnedDigitSettings]):
             x = self._inputs.prepare(raw)
             return in_chunks(self._at(params, z, 0), x, min(len(x), CHUNK)).swapaxes(0, 1)
 
-        return Predictor(outputs, *self._names.values())
+        return Predictor(outputs, *self._labels.values())
 
     def accuracies(
         self, params: Params, data: Any, items: np.ndarray, angles: Sequence[float] | np.ndarray

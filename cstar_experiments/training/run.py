@@ -5,7 +5,7 @@ import secrets
 import shutil
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -20,7 +20,7 @@ from cstar_experiments.records import record as records
 from cstar_experiments.records.files import replacing, write_json
 from cstar_experiments.records.identity import digest, revision_of, run_name
 from cstar_experiments.records.metrics import Metric
-from cstar_experiments.records.weights import WEIGHTS, save_weights
+from cstar_experiments.records.weights import ROWS, WEIGHTS, save_rows, save_weights
 from cstar_experiments.settings import Options, Training
 from cstar_experiments.training import checkpoints, loop
 from cstar_experiments.training.devices import parameters
@@ -38,7 +38,7 @@ LOOP_METRICS = {"loss": Metric("train", "lower"), "parameters": Metric("train", 
 @dataclass(frozen=True)
 class Run:
     task: Task
-    #: The settings as the record holds them.
+    #: The settings, as the hash covers them.
     config: dict[str, Any]
     options: Options
     training: Training = field(default_factory=Training)
@@ -46,6 +46,9 @@ class Run:
     origin: dict[str, Any] = field(default_factory=dict)
     #: The paths among the settings, by key.
     paths: dict[str, Path] = field(default_factory=dict)
+    #: Keys of `config` that a user's model does not take. They are in the hash, but the record
+    #: has them apart from the settings that were used.
+    unused: Collection[str] = ()
 
     @cached_property
     def folder(self) -> Path:
@@ -53,7 +56,7 @@ class Run:
 
     @property
     def revision(self) -> int:
-        return revision_of(type(self.task)) + self.task.extra_revision
+        return revision_of(type(self.task)) + self.task.extra_revision + self.task.rows_revision()
 
     @property
     def marks(self) -> dict[str, Any]:
@@ -105,6 +108,10 @@ class Run:
         run = self.settled()
         return records.read_record(self.folder) if run is self else run.execute(wait)
 
+    @property
+    def _used_config(self) -> dict[str, Any]:
+        return {key: value for key, value in self.config.items() if key not in self.unused}
+
     def _name(self, config: dict[str, Any]) -> str:
         return run_name(config, self.task.fingerprints, self.revision)
 
@@ -128,7 +135,7 @@ class Run:
         status["marks"] = self.marks
         write_json(work / records.STATUS, status)
         self._keep_sources()
-        mirror = Mirror(self.options.wandb, work, self.config)
+        mirror = Mirror(self.options.wandb, work, self._used_config)
         failed = True
         try:
             cell = self._name(self.config | {"seed": 0}).replace("-seed0", "")
@@ -181,17 +188,21 @@ class Run:
         pictures = {name: save_picture(work, name, p) for name, p in results.pictures.items()}
         if self.options.keep_weights:
             save_weights(work, {**params, **results.weights})
+            if rows := task.seen_rows():
+                save_rows(work, rows)
         mirror.summarise(metrics | pictures)
         declared = task.declared_metrics() | LOOP_METRICS
+        unused = {key: self.config[key] for key in sorted(self.unused)}
         return {
             "format": records.FORMAT,
-            "config": self.config,
+            "config": self._used_config,
             "metrics": metrics,
             "details": results.details | chosen,
             "notes": list(task.notes),
             "provenance": {
                 **environment(),
                 **self.origin,
+                **({"unused": unused} if unused else {}),
                 "precision": task.settings.precision,
                 "data": dict(task.fingerprints),
                 "marks": self.marks,
@@ -207,9 +218,10 @@ class Run:
     def _adopt(self, work: Path) -> None:
         for name in (PICTURES, "wandb"):
             shutil.rmtree(self.folder / name, ignore_errors=True)
-        if not (work / WEIGHTS).exists():
-            (self.folder / WEIGHTS).unlink(missing_ok=True)
-        for name in (PICTURES, "wandb", WEIGHTS, records.HISTORY, records.STATUS):
+        for name in (WEIGHTS, ROWS):
+            if not (work / name).exists():
+                (self.folder / name).unlink(missing_ok=True)
+        for name in (PICTURES, "wandb", WEIGHTS, ROWS, records.HISTORY, records.STATUS):
             if (work / name).exists():
                 (work / name).replace(self.folder / name)
 

@@ -154,6 +154,14 @@ class Task(ABC, Generic[S]):
         """Refuses to start from the weights of the run with these details, if they would mean
         something else here."""
 
+    def rows_revision(self) -> int:
+        """Added to the revision, for a correction to the rows that it trains on or scores."""
+        return 0
+
+    def seen_rows(self) -> Mapping[str, np.ndarray]:
+        """Digests of the rows that the net has seen, which are kept beside its weights."""
+        return {}
+
 
 def metric_of(task: Task, name: str) -> Metric:
     return task.declared_metrics().get(name) or undeclared(name)

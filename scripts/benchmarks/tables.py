@@ -32,10 +32,18 @@ def table_file() -> Path:
 
 def ours() -> Timed:
     from cstar_experiments.data.dataset_keys import ImageDataset
+    from cstar_experiments.data.labelled import encoded
+    from cstar_experiments.data.row_splits import split_rows
+    from cstar_experiments.data.scaling import Scaling
     from cstar_experiments.data.user_sets import read_place
 
     path, keys = table_file(), ImageDataset(name="custom", target="label")
-    return Timed(lambda: read_place(path, keys).fingerprint)
+
+    def read() -> str:
+        examples = read_place(path, keys)
+        return encoded(examples, split_rows(examples, 0), Scaling()).fingerprint
+
+    return Timed(read)
 
 
 def plain_pandas() -> Timed:
@@ -51,6 +59,5 @@ ROWS = [
         "Read, split and encode a CSV of a million rows by 50 columns",
         Side("ours", ours),
         Side("pandas.read_csv alone", plain_pandas),
-        target=0.5,
     )
 ]

@@ -1,0 +1,137 @@
+"""What a column holds: numbers, categories, or something that must not be an input."""
+
+import re
+from typing import Literal
+
+import numpy as np
+
+from cstar_experiments.data.naming import words
+from cstar_experiments.data.table_cells import Table, written
+
+Kind = Literal[
+    "numbers", "text", "dates", "counters", "identifiers", "identifiers or free text", "no name"
+]
+#: With no more values than this, a column does not show whether they are meant to repeat.
+_FEW_VALUES = 20
+#: A number with a unit, a currency or brackets, or with the other decimal mark.
+_DECORATED = re.compile(r"\W{0,3}\d[\d.,' ]*\D{0,6}")
+_DATE = re.compile(r"\d{1,4}([-/.])(\d\d?|[A-Za-z]{3})\1\d{1,4}([ T].*)?")
+#: So many values, such as 1, 2 and 3+, may be categories although most are numbers.
+_FEW_LEVELS = 12
+#: Text in a smaller share of a column's cells is a slip among numbers.
+_SLIPS = 0.05
+_ID_WORDS = {"id", "uid", "uuid", "guid", "idx"}
+_SUBJECT_WORDS = {"patient", "subject", "participant"}
+_DATE_WORDS = {"date", "datum", "datetime", "timestamp", "dob", "birthdate", "birthday"}
+#: 1970 to 2039, as a spreadsheet counts days.
+_SERIALS = (25_569, 51_135)
+
+
+def kind_of(table: Table, name: str) -> Kind:
+    """By the column's contents, and by its name where they leave a doubt."""
+    if re.fullmatch(r"Unnamed: \d+", name):
+        return "no name"
+    kind = cell_kind(table, name)
+    if kind == "text":
+        codes, texts = table.labels(name)
+        filled = np.count_nonzero(codes >= 0)
+        if len(texts) > max(_FEW_VALUES, filled / 2):
+            return "identifiers or free text"
+        is_id = names_subjects(name) and max(_FEW_VALUES, filled / _FEW_VALUES) <= len(texts)
+        return "identifiers" if is_id else "text"
+    if kind == "dates":
+        return kind
+    found = table.cells(name)
+    values = np.append(found.values, np.nan)[found.codes]
+    values = values[np.isfinite(values)]
+    if len(values) and _DATE_WORDS & set(words(name)) and values.min() > 1000:
+        return "dates"
+    if len(values) and not (values % 1).any():
+        distinct = len(np.unique(values))
+        if names_subjects(name) and distinct >= min(_FEW_VALUES, len(values)):
+            return "identifiers"
+        is_index = name in table.index or words(name)[:1] == ["index"]
+        if is_index and distinct == len(values):
+            return "identifiers"
+    return "counters" if is_counter(values) else "numbers"
+
+
+def cell_kind(table: Table, name: str) -> Literal["numbers", "text", "dates"]:
+    """By most of the cells. `numbers` may hold a few that are not, which reading them reports."""
+    if (dtype := table.column(name).dtype).kind in "Mmb":
+        return "text" if dtype.kind == "b" else "dates"
+    found = table.cells(name)
+    if not found.is_text.any():
+        is_flag = all(isinstance(cell, bool | np.bool_) for cell in found.cells)
+        return "text" if is_flag and len(found.cells) else "numbers"
+    texts, counts = list(map(written, found.cells[found.is_text])), found.counts[found.is_text]
+    numbers = found.counts[~np.isnan(found.values)]
+    filled = counts.sum() + numbers.sum()
+
+    def share(pattern: re.Pattern) -> float:
+        return counts[[bool(pattern.fullmatch(text)) for text in texts]].sum() / filled
+
+    if share(_DATE) >= 0.5:
+        return "dates"
+    if counts.sum() < _SLIPS * filled:
+        return "numbers"
+    if len(texts) + len(numbers) <= _FEW_LEVELS:
+        return "numbers" if counts.max() == 1 and numbers.sum() > counts.sum() else "text"
+    # Codes such as 113803 and PC 17599 are text, but 12 kg and "unknown" stand among amounts.
+    amounts = numbers.sum() / filled + share(_DECORATED)
+    are_codes = len(texts) > _FEW_LEVELS and 1 - amounts >= _SLIPS
+    return "numbers" if amounts >= 0.5 and not are_codes else "text"
+
+
+def is_counter(values: np.ndarray) -> bool:
+    """Whether these numbers count rows or subjects, and measure nothing.
+
+    In a file that is, or once was, sorted by its target, such a column gives the answer away.
+
+    >>> is_counter(np.arange(100) // 3), is_counter(np.arange(1000) % 24)
+    (True, False)
+    """
+    rows = len(values)
+    if rows < 8 or (values % 1).any():
+        return False
+    levels, counts = np.unique(values, return_counts=True)
+    steps, is_gapless = np.diff(values), len(np.unique(np.diff(levels))) == 1
+    if len(levels) == rows and is_gapless and (rows > _FEW_VALUES or np.ptp(steps) == 0):
+        return True
+    if len(levels) <= _FEW_VALUES:
+        return False
+    is_sorted = max((steps >= 0).mean(), (steps <= 0).mean()) >= 0.9
+    if len(levels) == rows:
+        # Measurements over so short a range would have repeated ten times by chance.
+        return bool(is_sorted or np.ptp(levels) <= rows**2 / 20)
+    if rows > 10 * len(levels) or (np.diff(levels) == np.diff(levels).min()).mean() < 0.9:
+        return False
+    # One that repeats for each visit, or starts again for each class. A sorted age does neither.
+    is_regular = (counts == np.median(counts)).mean() >= 0.9
+    counts_up = (steps == 1).mean() >= 0.9 and rows <= 5 * len(levels)
+    return bool(is_regular or counts_up or is_sorted and (levels[0] in (0, 1) or len(levels) > 120))
+
+
+def names_subjects(name: str) -> bool:
+    """Whether a column's name says that it tells people or things apart, as `patient_id` does."""
+    parts = words(name)
+    if parts and parts[0] in _SUBJECT_WORDS and set(parts[1:]) <= {"no", "nr", "number", "code"}:
+        return True
+    return bool(parts) and (parts[-1] in _ID_WORDS or parts[0] == "id")
+
+
+def may_be_serials(values: np.ndarray) -> bool:
+    """Whether these may be dates, which a spreadsheet stores as counts of days."""
+    return not (values % 1).any() and _SERIALS[0] <= values.min() < values.max() <= _SERIALS[1]
+
+
+def likely_mark(values: np.ndarray) -> float | None:
+    """A lowest or highest value that repeats far from all others, as −999 for a gap does."""
+    for extreme in (values.min(), values.max()):
+        rest = values[values != extreme]
+        is_common = len(values) - len(rest) > max(1, len(values) / 500)
+        if extreme and is_common and len(rest) > _FEW_VALUES:
+            distance = abs(rest - extreme).min()
+            if np.ptp(rest) and distance > 3 * np.ptp(rest):
+                return float(extreme)
+    return None
