@@ -113,7 +113,7 @@ def test_what_the_run_hash_covers(data_dir, tmp_path):
 
     (tmp_path / "moved").symlink_to(data_dir / "mnist")
     same = "runs_dir=other", "keep_weights=false", "lr=0.0001", f"dataset.path={tmp_path}/moved"
-    assert name(*same) == name()
+    assert name(*same, "init=calibrated") == name()
     changes = "seed=1", "lr=1e-3", "method=column", "precision=bfloat16", "test_size=50"
     assert len({name()[-12:], *(name(change)[-12:] for change in changes)}) == 6
 
@@ -121,6 +121,6 @@ def test_what_the_run_hash_covers(data_dir, tmp_path):
 @pytest.mark.parametrize(("overrides", "loss"), GOLDEN.items())
 def test_results_are_those_of_this_revision(cstar, overrides, loss):
     """If a change moves these on purpose, raise `Classification.revision` with them."""
-    (record,) = cstar.train("scale=smoke", "lr=1e-2", *overrides.split())
+    (record,) = cstar.train("scale=smoke", "lr=1e-2", "test_size=null", *overrides.split())
     assert record.provenance["revision"] == 1
     assert record.metrics["loss"] == pytest.approx(loss, rel=2e-3)

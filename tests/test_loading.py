@@ -21,9 +21,10 @@ from cstar_experiments.errors import InputError
 
 
 def raw_test(seed, count=100):
-    """As `write_idx_set` wrote it."""
+    """The test items that `test_size` scores, as `write_idx_set` wrote them."""
     images, labels = labelled(200, seed, split=1)
-    return images[:count], labels[:count].astype(str)
+    scored = np.sort(sample(Strata.of(labels), count))
+    return images[scored], labels[scored]
 
 
 def raw_digits():
@@ -81,7 +82,7 @@ def test_sums_of_digits(loaded):
     record, net = loaded("DigitSums")
     members, sums = (array[:100] for array in composed_run(*cell("DigitSums")).task.sets["test"])
     sets = raw_test(0, 200)[0][members - 600]
-    assert (net.predict(sets) == sums.astype(str)).mean() == record.metrics["accuracy"]
+    assert (net.predict(sets) == sums).mean() == record.metrics["accuracy"]
 
 
 def test_turned_digits(loaded):

@@ -25,9 +25,7 @@ X, Y = labelled(200, split=1)
 def test_each_sub_model_trains_and_is_scored_under_its_own_turn(shared_run, cstar):
     record = shared_run(*SMALL, "width=16", "submodels=8")
     net = cs.load(record)
-    own = [
-        (net.predict(np.rot90(X, j, (1, 2)), submodel=j) == Y.astype(str)).mean() for j in range(8)
-    ]
+    own = [(net.predict(np.rot90(X, j, (1, 2)), submodel=j) == Y).mean() for j in range(8)]
     assert own == pytest.approx([one["accuracy"] for one in record.details["submodels"]])
     assert record.metrics["average"] == pytest.approx(np.mean(own))
     assert record.metrics["worst_tenth"] == pytest.approx(min(own)) and min(own) > 0.7
@@ -42,7 +40,7 @@ def test_each_sub_model_trains_and_is_scored_under_its_own_turn(shared_run, csta
     shutil.copytree(record.folder, "run")
     for name in ("few", "few.npz"):
         join.main(["run", name, "--name", name])
-        assert (cs.load(f"run/joined/{name}.npz").predict(turned) == Y.astype(str)).mean() > 0.8
+        assert (cs.load(f"run/joined/{name}.npz").predict(turned) == Y).mean() > 0.8
 
 
 def test_fine_tuning_learns_the_labels_that_one_net_cannot(shared_run):

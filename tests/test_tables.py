@@ -20,7 +20,7 @@ RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
     {
         "price": RNG.uniform(900, 9000, 40).round(2),
-        "city": np.resize(["Köln", "New York", "NA"], 40),
+        "city": np.resize(["Köln", "New York", "Oslo"], 40),
         "change": RNG.normal(0, 3, 40).round(1),
         "label": np.resize(["good", "poor"], 40),
     }
@@ -58,6 +58,12 @@ SAVED = {
     "semicolons.csv": GERMAN,
     "quoted commas.csv": FRAME.to_csv(index=False, decimal=","),
     "bom.CSV": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "windows.csv": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "doubled returns.csv": CLEAN.replace("\n", "\r\r\n"),
+    "commas.dat": CLEAN,
+    "spaces.txt": FRAME.to_csv(index=False, sep=" ").replace(" good", "   good"),
+    "savetxt.txt": "# " + FRAME.to_csv(index=False, sep=" "),
+    "write.table.txt": FRAME.set_axis(range(1, 41)).to_csv(sep=" ", index_label=False),
     "mac.csv": CLEAN.replace("\n", "\r"),
     "unicode.txt": FRAME.to_csv(index=False, sep="\t").encode("utf-16"),
     "tabs.tsv": FRAME.to_csv(index=False, sep="\t"),
@@ -90,9 +96,10 @@ def test_columns_are_encoded_from_the_training_rows_alone(tmp_path):
     train = pd.DataFrame({"x": [1, 3, None, 5], "t": ["a", "b", "a", None], "label": [*"nyny"]})
     test = pd.DataFrame({"LABEL": ["y", "n", None], "T": ["B", "c", "a"], "X": [103, "?", 0]})
     data, deviation = pair(tmp_path, train, test), np.std([1, 3, 5])
-    expected = [[-2 / deviation, 1, 0], [0, 0, 1], [0, 1, 0], [2 / deviation, 0, 0]]
+    expected = [[-2 / deviation, 1, 0, 1], [0, 0, 1, 1], [0, 1, 0, 0], [2 / deviation, 0, 0, 1]]
     np.testing.assert_allclose(data.train.images[:, 0, :, 0], expected, rtol=1e-6)
-    np.testing.assert_allclose(data.test.images[:, 0, :, 0], [[100 / deviation, 0, 1], [0, 0, 0]])
+    expected = [[100 / deviation, 0, 1, 1], [0, 0, 0, 0]]
+    np.testing.assert_allclose(data.test.images[:, 0, :, 0], expected)
     assert (data.classes, data.test.labels.tolist()) == (("n", "y"), [1, 0])
     for said in ("filled 3 empty cells", "1 cell with a category", "1 test row without label"):
         assert said in describe_set(data)
@@ -134,9 +141,10 @@ def test_a_key_settles_what_a_file_leaves_in_doubt(tmp_path):
         load(tmp_path / "t.csv", text)
     assert load(tmp_path / "t.csv", decimal="comma").inputs.mean == [2.5]
     assert load(tmp_path / "t.csv", decimal="point").inputs.mean == [2500]
-    with pytest.raises(InputError, match="dataset.encoding"):
-        load(tmp_path / "old.csv", CLEAN.encode("cp1252"))
-    assert "Köln" in load(tmp_path / "old.csv", encoding="cp1252").inputs.columns.categories["city"]
+    data = load(
+        tmp_path / "t.csv", CLEAN.replace("Köln", "Омск").encode("cp1251"), encoding="cp1251"
+    )
+    assert "Омск" in data.inputs.columns.categories["city"]
 
 
 def test_codes_and_letters_stay_apart(tmp_path):
@@ -191,10 +199,20 @@ BAD = [
     (CLEAN + CLEAN, {}, "row 42: 'price'"),
     (CLEAN + "1,New,York,2,good\n", {}, "row 42: there are more cells"),
     (LATE + "1;a;b\n", {}, "fields"),
-    (CLEAN + '1,"New,2,good\n', {}, "EOF inside string"),
+    (CLEAN + '1,"New,2,good\n', {}, "quotation mark in row 42 is never closed"),
     (CLEAN.replace("change", "price"), {}, "several columns called price"),
     (CLEAN.replace("York", "Y\0rk"), {}, "NUL"),
     ("1,2.5,3\n4,5,6\n", {"target": "3"}, "no header"),
+    ("1.5,?,no\n2.5,3,yes\n", {}, "no header that names label.*dataset.columns"),
+    ("1.5,2,no\n2.5,3,no\n", {"target": "no"}, "no header.*dataset.columns"),
+    ("1.5,2,no\n2.5,3,yes\n", {"columns": ("x", "label")}, "do not have 2 cells"),
+    ("x y label\n1 2 a\n3 b\n", {}, "row 3: spaces part the cells"),
+    (CLEAN.replace(",Köln", ',"Köln', 2), {}, "line 2 is closed only in line 5"),
+    (CLEAN.replace(",good", ',"good', 1).replace(",poor", ',"poor', 1), {}, "line 2 is closed"),
+    (changed("price", 1e39), {}, "row 5: '1e\\+39'"),
+    (changed("price", 9.97e36), {}, "row 5: .*dwarfs.*dataset.missing"),
+    (CLEAN, {"keep": ("label",)}, "dataset.keep makes 'label'"),
+    (FRAME.assign(unit=5), {"keep": ("unit",)}, "empty or constant"),
     ("x,label\n", {}, "no rows"),
     ("", {}, "is empty"),
 ]
@@ -236,7 +254,7 @@ def test_rows_beyond_the_head_and_the_first_block_are_read_alike(tmp_path):
     frame.loc[15_000:, ["t", "label"]] = "one", "b"
     dirty = frame.astype(object)
     dirty.loc[[17_000, 19_000], "x"] = " ? ", "19 000"
-    data = pair(tmp_path, dirty, frame[:9000])
+    data = pair(tmp_path, dirty, frame[:9000], keep=("x",))
     inputs, rows = data.inputs, data.train.images[:, 0, :, 0]
     expected = frame.x.mask(frame.index == 17_000, inputs.mean[0])
     np.testing.assert_allclose(rows[:, 0] * inputs.scale[0] + inputs.mean[0], expected, atol=0.01)

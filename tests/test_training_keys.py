@@ -14,6 +14,7 @@ from cells import TASKS, cell
 from commands import composed_run
 from scipy.special import softmax
 from sklearn.metrics import log_loss
+from test_loading import raw_test
 
 import cstar_experiments as cs
 from cstar_experiments.algebras import BlockDiagonal, Matrices
@@ -320,11 +321,9 @@ def test_the_scores_of_probabilities_are_their_definitions():
 
 def test_under_cross_entropy_a_run_reports_its_ensembles_likelihood(shared_run):
     keys = cell("Classification", "loss=cross_entropy", "init=standard", "val_size=50")
-    record, data = shared_run(*keys), composed_run(*keys).task.sets["mnist"].test
-    logits = cs.load(record).outputs(data.images[:100])
-    assert record.metrics["nll"] == pytest.approx(
-        log_loss(data.labels[:100], softmax(logits.mean(0), 1)), 1e-4
-    )
+    record, (x, y) = shared_run(*keys), raw_test(0)
+    logits = cs.load(record).outputs(x)
+    assert record.metrics["nll"] == pytest.approx(log_loss(y, softmax(logits.mean(0), 1)), 1e-4)
     assert record.metrics["disagreement"] == disagreement(logits.swapaxes(0, 1)) > 0
     assert record.metric("val_nll") == ("val", "lower")
 

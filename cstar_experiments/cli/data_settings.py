@@ -39,13 +39,14 @@ def follow_data(cfg: Any, kind: type, data_dir: Path) -> Sequence[str]:
             cfg.derived.init = "standard"
         if not has_path or cfg.dataset.get("parts"):
             return groups
-        is_named_right = False
+        usual = data_dir / str(cfg.dataset.get("name"))
+        is_named_right = Path(str(cfg.dataset.path)).expanduser().resolve() == usual.resolve()
         # The task reports bad data, unless it is a subclass that reads the data in its own way.
         with suppress(InputError):
             if dataset := _labelled_dataset(cfg, kind):
-                is_named_right = is_official(dataset, data_dir)
+                is_named_right |= is_official(dataset, data_dir)
                 groups = _follow_examples(cfg, kind, dataset, data_dir)
-        if not is_named_right and _is_borrowed(cfg):
+        if _is_borrowed(cfg, is_named_right):
             cfg.dataset.name = "custom"
     return groups
 
@@ -69,10 +70,10 @@ def _follow_examples(cfg: Any, kind: type, dataset: ImageDataset, data_dir: Path
     return in_places(examples.groups, source.details.get("groups", ()) if source else ())[0]
 
 
-def _is_borrowed(cfg: Any) -> bool:
+def _is_borrowed(cfg: Any, is_named_right: bool) -> bool:
     """Whether the data would go by the name of one of our sets, which nobody asked for."""
     name = cfg.dataset.get("name")
     if name in _WITHOUT_FILES or cfg.dataset.get("target"):
         return True
     is_ours = (files("cstar_experiments.conf") / "dataset" / f"{name}.yaml").is_file()
-    return is_ours and not cfg.derived.get("dataset_is_typed")
+    return is_ours and not (is_named_right or cfg.derived.get("dataset_is_typed"))

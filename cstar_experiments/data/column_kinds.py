@@ -20,6 +20,9 @@ _DATE = re.compile(r"\d{1,4}([-/.])(\d\d?|[A-Za-z]{3})\1\d{1,4}([ T].*)?")
 _FEW_LEVELS = 12
 #: Text in a smaller share of a column's cells is a slip among numbers.
 _SLIPS = 0.05
+#: A counter starts again fewer times than the first, and repeats at most as often as the second.
+_RESTARTS, _VISITS = 5, 10
+_MOSTLY, _OLDEST_AGE = 0.9, 120
 _ID_WORDS = {"id", "uid", "uuid", "guid", "idx"}
 _SUBJECT_WORDS = {"patient", "subject", "participant"}
 _DATE_WORDS = {"date", "datum", "datetime", "timestamp", "dob", "birthdate", "birthday"}
@@ -95,21 +98,23 @@ def is_counter(values: np.ndarray) -> bool:
     if rows < 8 or (values % 1).any():
         return False
     levels, counts = np.unique(values, return_counts=True)
-    steps, is_gapless = np.diff(values), len(np.unique(np.diff(levels))) == 1
-    if len(levels) == rows and is_gapless and (rows > _FEW_VALUES or np.ptp(steps) == 0):
+    steps, gaps = np.diff(values), np.diff(levels)
+    if steps[0] and np.ptp(steps) == 0:
         return True
     if len(levels) <= _FEW_VALUES:
         return False
-    is_sorted = max((steps >= 0).mean(), (steps <= 0).mean()) >= 0.9
+    # Files that were joined end to end are each sorted, and start again a few times.
+    is_sorted = min((steps < 0).sum(), (steps > 0).sum()) < _RESTARTS
     if len(levels) == rows:
         # Measurements over so short a range would have repeated ten times by chance.
-        return bool(is_sorted or np.ptp(levels) <= rows**2 / 20)
-    if rows > 10 * len(levels) or (np.diff(levels) == np.diff(levels).min()).mean() < 0.9:
+        return bool(is_sorted or (steps > 0).mean() >= _MOSTLY or np.ptp(levels) <= rows**2 / 20)
+    if rows > _VISITS * len(levels) or (gaps == gaps.min()).mean() < _MOSTLY:
         return False
-    # One that repeats for each visit, or starts again for each class. A sorted age does neither.
-    is_regular = (counts == np.median(counts)).mean() >= 0.9
-    counts_up = (steps == 1).mean() >= 0.9 and rows <= 5 * len(levels)
-    return bool(is_regular or counts_up or is_sorted and (levels[0] in (0, 1) or len(levels) > 120))
+    # What is left repeats for each visit, or is a measurement such as a sorted age.
+    is_regular = (counts == np.median(counts)).mean() >= _MOSTLY
+    if not is_sorted:
+        return bool(is_regular and rows <= _RESTARTS * len(levels))
+    return bool(is_regular or levels[0] in (0, 1) or len(levels) > _OLDEST_AGE)
 
 
 def names_subjects(name: str) -> bool:

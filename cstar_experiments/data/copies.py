@@ -17,6 +17,7 @@ _FEW_VALUES, _ROWS_PER_VALUE = 20, 10
 #: Repeats are by chance if independent columns would give this share of them. Where the rows hold
 #: only a few combinations, the second share will do, since one column may follow from another.
 _EXPLAINED, _BARELY_EXPLAINED = 0.6, 0.01
+_TOO_FEW_TO_SPLIT = 8
 _CHUNK_VALUES = 2**20
 
 
@@ -85,6 +86,8 @@ def copies(digests: RowDigests, columns: Iterable[np.ndarray]) -> np.ndarray | N
     combinations, repeats = _pairs(digests.inputs)
     if not repeats:
         return digests.whole
+    if combinations <= _TOO_FEW_TO_SPLIT:
+        return None
     all_pairs = rows * (rows - 1) / 2
     expected = all_pairs
     for column in columns:

@@ -118,7 +118,7 @@ def _delimited(path: Path, reading: Reading) -> Table:
     ).iloc[max(header.lines, 1) :]
     frame.index = _line_numbers(path, frame, header, len(lines))
     if len(names) > 1:  # In a single column, a blank line is an empty cell.
-        frame = frame[[bool(lines[number - 1].strip(" ")) for number in frame.index]]
+        frame = frame.loc[[bool(lines[number - 1].strip(" ")) for number in frame.index]]
     table = _table(path, _within_header(path, frame, header), reading, header.separator)
     if header.titles:
         table.remarks = [f"passed over {number_of(header.titles, 'line')} above the header"]
