@@ -73,6 +73,7 @@ SAVED = {
     "title.csv": "sep=;\nSales, by label;;;\nlabel;2024;;\n;;;\n" + GERMAN + ";;;\n\n",
     "empty rows.csv": CLEAN.replace("good\n", "good\n\n,,,\n"),
     "trailing.csv": CLEAN.replace("\n", ",\n"),
+    "footnote.csv": FRAME.iloc[:, [3, 0, 1, 2]].to_csv(index=False) + "\nSource: a survey,,,\n",
     "totals.csv": CLEAN + "1,Total,2,\n",
     "sums.csv": CLEAN + f"{FRAME.price.sum()},,{FRAME.change.sum()},\n",
     "index.csv": FRAME.to_csv(),

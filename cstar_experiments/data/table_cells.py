@@ -124,13 +124,14 @@ class Table:
     def numbers(self, name: str, advice: str = "") -> np.ndarray:
         """As float64, with NaN where a cell is empty."""
         found = self.cells(name)
-        wrong = np.append(found.is_text | (abs(found.values) > LARGEST), False)
-        if wrong[found.codes].any():
-            mark = "comma" if self.decimal == "," else "point"
-            fault = f"is not a number below {LARGEST:.0e} with a decimal {mark}"
-            raise self.refusal(
-                name, wrong[found.codes].argmax(), f"{fault}. Correct or empty such cells{advice}"
-            )
+        mark = "comma" if self.decimal == "," else "point"
+        faults = {
+            f"is not a finite number with a decimal {mark}": found.is_text | np.isinf(found.values),
+            "is too large for a net": abs(found.values) > LARGEST,
+        }
+        for fault, cells in faults.items():
+            if (wrong := np.append(cells, False)[found.codes]).any():
+                raise self.refusal(name, wrong.argmax(), f"{fault}. Correct or empty it{advice}")
         return np.append(found.values, np.nan)[found.codes]
 
     def refusal(self, name: str, row: Any, fault: str) -> InputError:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -128,16 +129,24 @@ def _headers(keys: ImageDataset) -> list[list[str]]:
 
 
 def _filled(table: Table) -> Table:
-    """Without the empty rows and the totals of a spreadsheet."""
-    empty = np.ones(len(table), bool)
-    for _, column in table.frame.items():
-        cells = column[empty]
-        empty[empty] = cells.isna() | (cells.astype(str).str.strip() == "")
-        if not empty.any():
-            return without_totals(table)
-    if empty.all():
+    """Without the empty rows, the footnotes and the totals of a spreadsheet."""
+    frame = table.frame
+    is_bare = np.ones(len(frame), bool)  # Nothing stands beyond its first cell.
+    for name in frame.columns[1:]:
+        is_bare[is_bare] = _is_blank(frame[name][is_bare])
+    kept = ~(is_bare & _is_blank(frame.iloc[:, 0]))
+    if len(frame.columns) > 2:
+        at_foot = np.logical_and.accumulate(is_bare[::-1])[::-1]
+        if notes := int((kept & at_foot).sum()):
+            remark = f"passed over {number_of(notes, 'line')} below the rows"
+            table, kept = replace(table, remarks=[*table.remarks, remark]), kept & ~at_foot
+    if not kept.any():
         raise InputError(f"{table.source} has no rows below its header.")
-    return without_totals(_taken(table, ~empty))
+    return without_totals(table if kept.all() else _taken(table, kept))
+
+
+def _is_blank(column: Any) -> np.ndarray:
+    return (column.isna() | (column.astype(str).str.strip() == "")).to_numpy(bool)
 
 
 def _taken(table: Table, rows: np.ndarray) -> Table:
