@@ -185,6 +185,18 @@ test: ## Run the tests, but for the slowest
 test-slow: ## Run those: real processes, kills, launchers and W&B
 	$(BIN)/pytest -q -n 2 --dist worksteal -m 'slow and not slurm' $(ARGS)
 
+# Quick tests that lean on the dependencies.
+LOWEST_TESTS := $(foreach name,deep_pictures download mesh_colours meshes optimisers reports \
+	stored_formats sweeps tables view_formats wandb,tests/test_$(name).py)
+
+test-lowest: ## Run some tests on the lowest versions that pyproject.toml allows; needs Python 3.11
+	lowest=$$(mktemp -d) && trap 'rm -rf "$$lowest"' EXIT && \
+	$(BIN)/uv venv --quiet --python $(BIN)/python "$$lowest" && \
+	$(BIN)/uv pip install --quiet --python "$$lowest" --resolution lowest-direct -e . && \
+	$(BIN)/uv pip install --quiet --python "$$lowest" pytest pytest-xdist && \
+	"$$lowest/bin/pytest" -q -n 2 --dist worksteal --disable-warnings -m 'not slow' \
+		$(or $(ARGS),$(LOWEST_TESTS))
+
 lint: ## Run ruff and mypy
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

@@ -4,6 +4,7 @@ import importlib
 import os
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 from importlinter.cli import lint_imports
+from packaging.requirements import Requirement
 
 from cstar_experiments.moved import MOVED
 from cstar_experiments.tasks.class_scores import accuracies
@@ -37,6 +39,29 @@ def python(code, **options):
 )
 def test_imports_stay_light(code, absent):
     assert not absent & set(python(f"{code}; import sys; print(*sys.modules)").split())
+
+
+@pytest.mark.parametrize(
+    ("python_version", "name", "broken"),
+    [
+        ("3.13", "jax", "0.12.2"),  # No Flax imports NNX beside it.
+        ("3.13", "flax", "0.12.8"),  # It cannot beside JAX 0.12.1.
+        ("3.11", "hydra-core", "1.3.1"),
+        ("3.11", "numpy", "2.0.0"),
+        ("3.11", "pillow", "11.2.1"),
+        ("3.11", "trimesh", "4.12.2"),
+        ("3.11", "wandb-workspaces", "0.4.3"),
+    ],
+)
+def test_the_bounds_leave_out_versions_that_do_not_work(python_version, name, broken):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    bounds = [
+        one.specifier
+        for one in map(Requirement, project["dependencies"])
+        if one.name == name
+        and (one.marker is None or one.marker.evaluate({"python_version": python_version}))
+    ]
+    assert not all(broken in bound for bound in bounds)
 
 
 def test_imports_run_one_way(monkeypatch):
