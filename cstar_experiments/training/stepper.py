@@ -13,6 +13,7 @@ from jax import Array
 from cstar_experiments.errors import InputError
 from cstar_experiments.settings import Training
 from cstar_experiments.training.devices import replicated, state_shardings
+from cstar_experiments.training.optax_adapters import scored_weights
 from cstar_experiments.training.optimiser import Optimiser
 from cstar_experiments.training.task import Params, Task, divided, joined, loss_and_state
 
@@ -61,6 +62,11 @@ class Stepper:
         """From `params`, or else from the task's initial weights."""
         return self._start(self._seed, params)
 
+    def scored(self, state: State) -> Params:
+        """The weights to score and to store, with the collections that are not trained."""
+        trained, fixed = divided(self.task, state.params)
+        return joined(scored_weights(trained, state.optimiser), fixed)
+
     def advance(self, state: State, count: int) -> State:
         """Takes up to `CAPACITY` steps, fewer if the loss stops being finite. Consumes `state`."""
         while count > self._capacity and np.isfinite(state.loss):
@@ -107,9 +113,8 @@ def _step(
         return loss_and_state(task.loss(joined(trained, fixed), data, batch, key))[0]
 
     grads = divided(task, grads)[0]
-    trained, moments = optimiser.step(
-        trained, grads, state.optimiser, state.step, lr, value=loss, value_fn=loss_at
-    )
+    rate = lr * optimiser.factor(state.step)
+    trained, moments = optimiser.step(trained, grads, state.optimiser, rate, loss, loss_at)
     params = joined(trained, {**fixed, **updated})
     return State(state.step + 1, loss.astype(jnp.float32), params, moments)
 
