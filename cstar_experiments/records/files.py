@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,16 +11,22 @@ from typing import Any, BinaryIO
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is complete. One writer at a time."""
-    partial = path.with_name(f".{path.name}.partial")
+    """A file that takes the place of `path` once it is complete. Of several, the last one stays."""
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
-        with partial.open("wb") as file:
+        with partial.open("xb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Those that killed writers have left. Only for the process that holds the folder's lock."""
+    for partial in folder.glob(".*.partial"):
+        partial.unlink()
 
 
 def write_json(path: Path, value: Any) -> None:

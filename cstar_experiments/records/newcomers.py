@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 
 from cstar_experiments.errors import InputError
 from cstar_experiments.records.files import replacing
@@ -24,8 +25,8 @@ def newcomer_file(folder: Path, name: str) -> Path:
     """Where a new one of that name goes."""
     if not re.fullmatch(r"\w[\w .-]{0,49}", name):
         raise InputError("A newcomer's name is up to 50 letters, digits, spaces, dots and hyphens.")
-    if (path := folder / JOINED / f"{name}.npz").exists():
-        raise InputError(f"{path} exists. Choose another name, or remove it.")
+    path = folder / JOINED / f"{name}.npz"
+    _check_free(path)
     return path
 
 
@@ -34,8 +35,11 @@ def save_newcomer(path: Path, params: Any, dataset: str, personal: Mapping[str, 
     about: dict[str, Any] = {"format": FORMAT, "run": weights_digest(params), "dataset": dataset}
     try:
         path.parent.mkdir(exist_ok=True)
-        with replacing(path) as file:
-            np.savez(file, **about, **by_path(personal))
+        # Another process may have taken the name while this one was fitting.
+        with FileLock(path.parent.with_name(f".{JOINED}.lock")):
+            _check_free(path)
+            with replacing(path) as file:
+                np.savez(file, **about, **by_path(personal))
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
 
@@ -53,3 +57,8 @@ def load_newcomer(path: Path, params: Any) -> tuple[str, dict[str, Any]]:
     if run != weights_digest(params):
         raise InputError(f"{path} was fitted to other weights than its run now has. Join again.")
     return dataset, nested(arrays)
+
+
+def _check_free(path: Path) -> None:
+    if path.exists():
+        raise InputError(f"{path} exists. Choose another name, or remove it.")

@@ -13,10 +13,11 @@ import numpy as np
 from tqdm import tqdm
 
 from cstar_experiments.errors import Diverged, InputError
+from cstar_experiments.records.files import remove_partial_files
 from cstar_experiments.records.metrics import best_of
 from cstar_experiments.training import checkpoints
 from cstar_experiments.training.checkpoints import Progress
-from cstar_experiments.training.outputs import save_history, save_picture
+from cstar_experiments.training.outputs import PICTURES, save_history, save_picture
 from cstar_experiments.training.signals import HeldSignals
 from cstar_experiments.training.stepper import CAPACITY, Stepper
 from cstar_experiments.training.task import Params, Task, metric_of
@@ -34,7 +35,8 @@ def train(
 ) -> Progress:
     """Trains to the end: from the checkpoint in `folder`, or else from the `initial` weights.
 
-    `log` gets every point of the curve once, those before the checkpoint too.
+    `log` gets every point of the curve once, those before the checkpoint too. The returned state
+    holds the weights to score.
     """
     task = stepper.task
     resumed = checkpoints.restore(folder, stepper.layout)
@@ -42,6 +44,8 @@ def train(
     step, pace = int(state.step), 1
     if resumed:
         print(f"Resuming at step {step} of {task.steps}.", file=sys.stderr)
+    for written in (folder, folder / PICTURES):
+        remove_partial_files(written)
     save_history(folder, history)
     for point in history:
         log(point)
@@ -65,7 +69,8 @@ def train(
             pace = int(np.clip(CALL_SECONDS / stepper.timings[-1], 1, CAPACITY))
             if step == mark:
                 history.append({"step": step, "loss": loss})
-                for name, value in task.curve_point(state.params, stepper.data).items():
+                scored = stepper.scored(state)
+                for name, value in task.curve_point(scored, stepper.data).items():
                     history[-1][name] = (
                         save_picture(folder, f"{name}-{step}", np.asarray(value))
                         if np.ndim(value)
@@ -74,14 +79,14 @@ def train(
                 save_history(folder, history)
                 log(history[-1])
                 if task.settings.keep_best and best_point(task, history) is history[-1]:
-                    best = jax.tree.map(jax.numpy.copy, state.params)
+                    best = jax.tree.map(jax.numpy.copy, scored)
             bar.set_postfix(loss=loss, refresh=False)
             bar.update(count)
             if signals.pending or time.monotonic() - saved >= checkpoint_seconds:
                 checkpoints.save(folder, progress())
                 saved = time.monotonic()
                 signals.deliver()
-    return progress()
+    return progress()._replace(state=state._replace(params=stepper.scored(state)))
 
 
 def best_point(task: Task, history: list[dict[str, Any]]) -> dict[str, Any]:
