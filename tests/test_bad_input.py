@@ -83,3 +83,20 @@ def test_a_diverging_run_is_marked_failed(cstar):
     assert "Try a lower lr" in cstar.fails(cstar.train, *TINY, "lr=1e30")
     assert cstar.records() == []
     assert re.search(r"failed +The loss became (nan|inf)", cstar.report("status"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("dataset=null", "dataset cannot be null. Leave it out, or name one of its files: afhq"),
+        ("-m algebra=matrix,null", "algebra cannot be null"),
+        ("+coupling=NULL", "coupling cannot be null"),
+        ("-m hydra/launcher=null", "hydra/launcher cannot be null"),
+        ("-m hydra.sweeper=null", "hydra.sweeper cannot be null"),
+        ("-m hydra/sweeper=optuna hydra.sweeper.max_failure_rate=null", "must be a number"),
+        ("model=3", "takes the name of one of its files"),
+    ],
+)
+def test_null_for_a_group_gets_one_line(cstar, arguments, message):
+    (line,) = cstar.refused(*arguments.split()).splitlines()
+    assert message in line

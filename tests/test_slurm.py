@@ -13,6 +13,7 @@ import pytest
 from test_resume import wait_for
 from test_stored_formats import RUN
 
+from cstar_experiments.cli import slurm_queue
 from cstar_experiments.records.record import is_running, run_folders
 
 pytestmark = [pytest.mark.slow, pytest.mark.slurm]
@@ -72,6 +73,16 @@ def slurm(tmp_path_factory, monkeypatch):
         for daemon in reversed(daemons):
             daemon.terminate()
             daemon.wait()
+
+
+def test_the_users_variables_neither_hide_a_job_nor_undo_a_setting(cstar, slurm, monkeypatch):
+    for name in ("SQUEUE_PARTITION", "SQUEUE_NAMES", "SBATCH_PARTITION"):
+        monkeypatch.setenv(name, "elsewhere")
+    monkeypatch.setattr(slurm_queue, "QUEUE_SECONDS", 0)
+    # The job outlasts the wait for a result file that is late.
+    late = "hydra.launcher.setup=['sleep 20']"
+    cells = "-m", *RUN[:3], "algebra=matrix", "seed=0", "steps=3"
+    assert len(cstar.train(*cells, *SLURM, "hydra.launcher.partition=all", late)) == 1
 
 
 def test_a_search_outlives_a_killed_job_and_a_stopped_command(cstar, slurm, tmp_path):

@@ -9,7 +9,6 @@ from importlib.metadata import version
 from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
-from unittest.mock import patch
 
 from hydra._internal.utils import get_args_parser
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -20,6 +19,7 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError, safe_load
 
+from cstar_experiments import temporary
 from cstar_experiments.errors import InputError, unknown
 from cstar_experiments.settings import cache_dir
 
@@ -56,6 +56,8 @@ def prepared(argv: Sequence[str]) -> list[str]:
     given = parsed(argv)
     flags = [word for word in argv if word not in given.overrides]
     overrides = [_quoted(_set_anyway(as_choice(w)), given.multirun) for w in given.overrides]
+    for override in overrides:
+        _check_group_choice(override)
     if given.multirun and (given.cfg or given.info):
         overrides = [first for word in overrides for first in _first_value(word)]
         flags = [flag for flag in flags if flag not in MULTIRUN]
@@ -71,7 +73,7 @@ def explained() -> Iterator[None]:
     # Hydra would miss a file's first line, `# @package _global_`, behind a byte-order mark.
     unmarked = staticmethod(lambda text: header(text.removeprefix("\ufeff")))
     try:
-        with patch.object(ConfigSource, "_get_header_dict", unmarked):
+        with temporary.attribute(ConfigSource, "_get_header_dict", unmarked):
             yield
     except MissingConfigException as error:
         group, _, name = (error.missing_cfg_file or "").rpartition("/")
@@ -96,6 +98,13 @@ def explained() -> Iterator[None]:
             keys = [f"{prefix}.{key!s}".lstrip(".") for key in node if key not in INTERNAL]
             raise unknown("key", typed, keys) from error
         raise InputError(str(error).split("\n    full_key")[0].strip()) from error
+    except ValueError as error:
+        if not str(error).startswith("Config group override must be"):
+            raise
+        raise InputError(
+            "A config group takes the name of one of its files, and not null, a number or a "
+            "boolean. A name that looks like one needs two sets of quotes, as in \"group='1'\"."
+        ) from error
 
 
 def as_choice(override: str) -> str:
@@ -104,6 +113,22 @@ def as_choice(override: str) -> str:
     if key.lstrip("+") != "coupling" or values.startswith("{"):
         return override
     return "coupling=" + re.sub(r"(?:^|(?<=,))(\[.*?]|[-+.\d][^,]*|true|false)", r"'\1'", values)
+
+
+def _check_group_choice(override: str) -> None:
+    """Hydra's own error for `dataset=null` names neither the group nor its choices."""
+    key, _, values = override.lstrip("+").partition("=")
+    if key.startswith("~") or "null" not in values.lower().split(","):
+        return
+    group = files("cstar_experiments.conf") / key.replace(".", "/")
+    if not group.is_dir():
+        return
+    message = f"{key} cannot be null. Leave it out, or name one of its files"
+    names = [file.name for file in group.iterdir()]
+    choices = sorted(name.removesuffix(".yaml") for name in names if name.endswith(".yaml"))
+    if key.startswith("hydra"):  # Most of these files come with Hydra and its plugins.
+        raise InputError(f"{message}.")
+    raise InputError(f"{message}: {', '.join(choices)}.")
 
 
 def _set_anyway(override: str) -> str:

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from hydra.core.plugins import Plugins
 from hydra.core.utils import JobReturn, JobStatus
@@ -15,7 +14,6 @@ from joblib.externals.loky.process_executor import TerminatedWorkerError
 from omegaconf import DictConfig, OmegaConf
 
 from cstar_experiments.cli import workers
-from cstar_experiments.cli.slurm_queue import Queue
 from cstar_experiments.errors import RunError
 from cstar_experiments.records.record import RESULT, STATUS, read_status
 from cstar_experiments.training.hardware import accelerators, assume
@@ -23,7 +21,9 @@ from cstar_experiments.training.hardware import accelerators, assume
 WATCH_SECONDS = 5
 #: Slurm's MaxArraySize is 1,001 unless a cluster sets another.
 ARRAY_JOBS = 1000
-IN_OTHER_PROCESSES = ("JoblibLauncher", "LocalLauncher", "SlurmLauncher")
+#: submitit's launchers, with its name for where they run their jobs.
+CLUSTERS = {"LocalLauncher": "local", "SlurmLauncher": "slurm"}
+IN_OTHER_PROCESSES = ("JoblibLauncher", *CLUSTERS)
 Overrides = Sequence[str]
 
 
@@ -62,7 +62,7 @@ class Launcher:
         if self.kind == "BasicLauncher":
             return self._launch(jobs)
         print(f"The jobs' logs go to {self._config.hydra.sweep.dir}.", flush=True)
-        with _watching(folders), _outliving_jobs():
+        with _watching(folders):
             arrays = (jobs[at : at + ARRAY_JOBS] for at in range(0, len(jobs), ARRAY_JOBS))
             return [outcome for array in arrays for outcome in self._launch(array)]
 
@@ -93,9 +93,13 @@ class Launcher:
     def _launch(self, jobs: Sequence[Overrides]) -> list[JobReturn]:
         if not jobs:
             return []
-        launcher = Plugins.instance().instantiate_launcher(*self._parts)
+        launcher: Any = Plugins.instance().instantiate_launcher(*self._parts)
         first, self._count = self._count, self._count + len(jobs)
+        if self.kind == "JoblibLauncher":
+            launcher.joblib |= workers.start_up()
         try:
+            if self.kind in CLUSTERS:
+                return _through_submitit(launcher, CLUSTERS[self.kind], jobs, first)
             return list(launcher.launch(jobs, initial_job_idx=first))
         except TerminatedWorkerError:
             raise
@@ -106,25 +110,16 @@ class Launcher:
             ) from error
 
 
-@contextmanager
-def _outliving_jobs() -> Iterator[None]:
-    """Hydra asks submitit for each job's result in turn, and would stop at one that has none."""
-    from submitit import Job, SlurmJob
-    from submitit.core.utils import UncompletedJobError
+def _through_submitit(
+    launcher: Any, cluster: str, jobs: Sequence[Overrides], first: int
+) -> list[JobReturn]:
+    from cstar_experiments.cli.submitting import results_of, submit
 
-    results, queue = Job.results, Queue()
-
-    def ended(job: Any, force_check: bool = False) -> bool:
-        return queue.has_ended(job)
-
-    def tolerant(job: Any) -> list[Any]:
-        try:
-            return results(job)
-        except UncompletedJobError:
-            return [_died(f"job {job.job_id}", f"it left no result; see {job.paths.stderr}")]
-
-    with patch.object(Job, "results", tolerant), patch.object(SlurmJob, "done", ended):
-        yield
+    submitted = submit(launcher, cluster, jobs, first)
+    return [
+        result or _died(f"job {job.job_id}", f"it left no result; see {job.paths.stderr}")
+        for job, result in zip(submitted, results_of(submitted), strict=True)
+    ]
 
 
 def _died(label: str, cause: str) -> JobReturn:

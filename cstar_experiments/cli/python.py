@@ -26,7 +26,9 @@ def run(*overrides: str, config_dir: str | Path | None = None) -> Record:
     """
     set_environment()
     from cstar_experiments.cli.job import checked, executed
+    from cstar_experiments.training import compile_cache
 
+    compile_cache.follow_environment()
     with explained():
         cell = checked(*composed(*overrides, config_dir=config_dir))
     if cell.options.dry_run:

@@ -9,14 +9,14 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache, partial
+from functools import cache
 from itertools import cycle
 from pathlib import Path
-from unittest.mock import patch
+from typing import Any
 
 from filelock import BaseFileLock, FileLock, Timeout
-from joblib import Parallel
 
+from cstar_experiments import temporary
 from cstar_experiments.records.record import is_running
 from cstar_experiments.training.signals import exit_on
 
@@ -45,19 +45,22 @@ def pool(folders: Sequence[Path]) -> Iterator[None]:
         exit_on(number, frame)
 
     handlers = {number: signal.signal(number, stop) for number in STOPS}
-    parallel = partial(Parallel, initializer=_start_worker, initargs=(os.getpid(),))
     try:
-        with patch("hydra_plugins.hydra_joblib_launcher._core.Parallel", parallel):
-            yield
+        yield
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
 
 
+def start_up() -> dict[str, Any]:
+    """The arguments with which `joblib.Parallel` prepares each worker of this process's sweep."""
+    return {"initializer": _start_worker, "initargs": (os.getpid(),)}
+
+
 @contextmanager
 def gpu_slots(gpus: int, each: int, workers: int) -> Iterator[int]:
     """Offers the GPUs to the workers that start within, and gives their number."""
-    with tempfile.TemporaryDirectory() as slots, patch.dict(os.environ, {SLOTS: slots}):
+    with tempfile.TemporaryDirectory() as slots, temporary.environment({SLOTS: slots}):
         yield offer_gpus(Path(slots), gpus, each, workers)
 
 

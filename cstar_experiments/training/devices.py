@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
-from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding
 
 from cstar_experiments.errors import InputError
 from cstar_experiments.memory import free_memory
@@ -72,7 +72,7 @@ def device_names(count: int) -> str:
 
 def replicated(devices: int) -> Sharding:
     if devices == 1:
-        return SingleDeviceSharding(jax.local_devices()[0])
+        return jax.sharding.make_single_device_sharding(jax.local_devices()[0])
     return NamedSharding(_mesh(devices), PartitionSpec())
 
 
