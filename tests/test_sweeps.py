@@ -109,6 +109,20 @@ def test_optuna_optimises_the_validation_score(cstar):
     assert float(re.findall(r"Best value: (\S+)", output)[-1]) == best
 
 
+def test_optuna_takes_the_direction_that_the_objective_declares(cstar):
+    search = "hydra/sweeper=optuna", "hydra/sweeper/sampler=grid", "hydra.sweeper.study_name=one"
+    keys = *ONE, *search, "hydra.sweeper.storage=sqlite:///o.db", "clip_norm=null,1e-9"
+    keys += ("val_size=100", "loss=cross_entropy", "steps=5")
+    records, output = cstar.train(*keys, "objective=val_nll"), cstar.output()
+    scores = {record.metrics["val_nll"] for record in records}
+    assert len(scores) == 2 and "0 of 2 trials failed" in output
+    assert float(re.findall(r"Best value: (\S+)", output)[-1]) == min(scores)
+    assert "has scores of val_nll" in cstar.refused(*keys, "objective=val_calibration_error")
+    assert "on other data" in cstar.refused(*keys, "objective=val_nll", "dataset=kmnist")
+    wrong = cstar.refused(*keys, "objective=val_nll", "hydra.sweeper.direction=maximize")
+    assert "Leave the direction out" in wrong and "Failed" not in wrong
+
+
 @pytest.mark.slow
 def test_a_stopped_study_takes_up_its_unfinished_trial(cstar, monkeypatch):
     search = "hydra/sweeper=optuna", "hydra.sweeper.storage=sqlite:///o.db", "val_size=100"

@@ -6,7 +6,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import chdir
-from typing import Any
+from typing import Any, Literal
 
 import jax
 from hydra.core.hydra_config import HydraConfig
@@ -31,6 +31,8 @@ from cstar_experiments.training import compile_cache
 from cstar_experiments.training.devices import device_names
 from cstar_experiments.training.run import Run
 from cstar_experiments.training.task import metric_of
+
+Direction = Literal["minimize", "maximize"]
 
 
 def job(cfg: DictConfig) -> float | str | None:
@@ -125,21 +127,25 @@ def _check_gpu(launcher: Any) -> None:
         )
 
 
-def _objective(run: Run, direction: object) -> str | None:
-    """The metric for a sweeper that optimises, which has a `direction`. Never a test score."""
+def objective_of(run: Run) -> tuple[str, Direction]:
+    """The metric to optimise, never a test score, and its direction in Optuna's words."""
     choices = run.task.validation_metrics
-    objective = run.options.objective
-    if objective is None and direction is None:
-        return None
     if not choices:
         raise InputError(
             "Only a validation metric can be optimised, and this run has none. Where the "
             "experiment has val_size, set it: val_size=5000, say."
         )
-    objective = objective or choices[0]
+    objective = run.options.objective or choices[0]
     if objective not in choices:
         raise unknown("validation metric", objective, choices)
-    best = "minimize" if metric_of(run.task, objective).better == "lower" else "maximize"
+    return objective, "minimize" if metric_of(run.task, objective).better == "lower" else "maximize"
+
+
+def _objective(run: Run, direction: object) -> str | None:
+    """The metric that `job` returns, if one is named or the sweeper optimises in a `direction`."""
+    if run.options.objective is None and direction is None:
+        return None
+    objective, best = objective_of(run)
     if direction is not None and best not in str(direction):
         raise InputError(f"To optimise {objective}, pass hydra.sweeper.direction={best}.")
     if run.options.dry_run and direction is not None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import optuna
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -17,12 +17,25 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 from optuna.trial import TrialState
 from sqlalchemy.exc import SQLAlchemyError
 
+from cstar_experiments.cli.cells import build_run, complete
+from cstar_experiments.cli.job import Direction, objective_of
 from cstar_experiments.cli.launching import Launcher
 from cstar_experiments.errors import InputError, RunError
 from cstar_experiments.records.identity import digest
 
 #: Keys that leave a result as it is, and so a study's name.
 _OPTIONS = ("force", "keep_weights", "checkpoint_seconds", "devices", "wandb", "runs_dir")
+#: If so many random points of the space are all refused, the study is.
+MOST_DRAWS = 10
+
+
+class Goal(NamedTuple):
+    """What a study's scores are. Scores of another kind cannot be compared with them."""
+
+    objective: str
+    direction: Direction
+    #: A digest of the data's contents.
+    data: str
 
 
 def study(
@@ -32,6 +45,11 @@ def study(
     own = config.hydra.sweeper
     if not all(type(count) is int and count > 0 for count in (own.n_trials, own.n_jobs)):
         raise InputError("hydra.sweeper.n_trials and .n_jobs must be positive whole numbers.")
+    if not isinstance(own.max_failure_rate, int | float):
+        raise InputError("hydra.sweeper.max_failure_rate must be a number from 0 to 1.")
+    if config.dry_run:
+        raise InputError("Optuna picks each trial from earlier results, so it has no dry run.")
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
     typed = [*(f"{key}={value}" for key, value in (own.params or {}).items()), *arguments]
     overrides = {o.get_key_element(): o for o in OverridesParser.create().parse_overrides(typed)}
     swept = {key: o for key, o in overrides.items() if o.is_sweep_override()}
@@ -40,20 +58,57 @@ def study(
     deciding = sorted(
         o.input_line or "" for k, o in overrides.items() if not k.startswith(_OPTIONS)
     )
-    stored = _opened(own, own.study_name or f"study-{digest(deciding)}")
-    total = _set_sampler(stored, own, space)
-
-    # Their runs have checkpoints, so the trials of a command that was stopped come first.
-    trials: list[Any] = stored.get_trials(states=[TrialState.RUNNING])
+    if "objective" in swept:
+        raise InputError("A study has one objective. Run a study for each.")
     launcher = Launcher(context, function, config)
     with launcher.open():
+        goal = _goal(context, config, space, fixed)
+        stored = _opened(own, own.study_name or f"study-{digest(deciding)}", goal)
+        total = _set_sampler(stored, own, space)
+        # Each job then refuses a run whose objective has the other direction.
+        fixed.append(f"hydra.sweeper.direction={goal.direction}")
+
+        # Their runs have checkpoints, so the trials of a command that was stopped come first.
+        trials: list[Any] = stored.get_trials(states=[TrialState.RUNNING])
         while trials or len(stored.trials) < total:
             while len(trials) < own.n_jobs and len(stored.trials) < total:
                 trials.append(_asked(stored, space, config))
-            jobs = [[*(f"{k}={v}" for k, v in trial.params.items()), *fixed] for trial in trials]
+            jobs = [[*_overrides(trial), *fixed] for trial in trials]
             _tell(stored, trials, launcher.run(jobs), own.max_failure_rate)
             trials = []
     _conclude(stored, Path(config.hydra.sweep.dir))
+
+
+def _goal(
+    context: HydraContext, config: DictConfig, space: dict[str, Any], fixed: Sequence[str]
+) -> Goal:
+    """Read from a run that is checked and never trained.
+
+    Some points of the space may be refused, so it draws several, in a study that is not kept.
+    """
+    scratch = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed=0))
+    refusals = []
+    for _ in range(MOST_DRAWS):
+        overrides = [*_overrides(_asked(scratch, space, config)), *fixed]
+        try:
+            cfg = context.config_loader.load_sweep_config(config, overrides)
+            keys = OmegaConf.masked_copy(cfg, [str(key) for key in cfg if key != "hydra"])
+            run = build_run(complete(keys, cfg.hydra.runtime))
+            objective, direction = objective_of(run)
+        except InputError as error:
+            refusals.append(error)
+            continue
+        if config.hydra.sweeper.direction not in (None, direction):
+            raise InputError(
+                f"hydra.sweeper.direction is {config.hydra.sweeper.direction}, but {objective} is "
+                f"a metric to {direction}. Leave the direction out."
+            )
+        return Goal(objective, direction, digest(dict(run.task.fingerprints)))
+    raise refusals[0]
+
+
+def _overrides(trial: Any) -> list[str]:
+    return [f"{key}={value}" for key, value in trial.params.items()]
 
 
 def _distribution(override: Override) -> Any:
@@ -73,16 +128,22 @@ def _distribution(override: Override) -> Any:
         raise InputError(f"{override.input_line}: {error}") from error
 
 
-def _opened(own: DictConfig, name: str) -> optuna.Study:
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
+def _opened(own: DictConfig, name: str, goal: Goal) -> optuna.Study:
     try:
         stored = optuna.create_study(
-            storage=own.storage, study_name=name, direction=own.direction, load_if_exists=True
+            storage=own.storage, study_name=name, direction=goal.direction, load_if_exists=True
         )
     except (SQLAlchemyError, ValueError, ImportError, RuntimeError) as error:
         raise InputError(f"Optuna cannot open the study: {str(error).splitlines()[0]}") from error
-    if stored.direction.name.lower() != own.direction:
-        raise InputError(f"The study {name} does not {own.direction}. Give another study_name.")
+    remedy = "Give another hydra.sweeper.study_name."
+    if stored.direction.name.lower() != goal.direction:
+        raise InputError(f"The study {name} does not {goal.direction}. {remedy}")
+    if (earlier := stored.user_attrs.get("objective", goal.objective)) != goal.objective:
+        raise InputError(f"The study {name} has scores of {earlier}. {remedy}")
+    if stored.user_attrs.get("data", goal.data) != goal.data:
+        raise InputError(f"The study {name} has scores on other data. {remedy}")
+    stored.set_user_attr("objective", goal.objective)
+    stored.set_user_attr("data", goal.data)
     print(f"The study {name} has {len(stored.trials)} of {own.n_trials} trials.", flush=True)
     return stored
 

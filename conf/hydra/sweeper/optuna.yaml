@@ -5,7 +5,7 @@ defaults:
 
 _target_: hydra_plugins.cstar_sweeper.OptunaSweeper
 _recursive_: false
-direction: maximize
+direction: null # Null takes the one that the task declares for the objective
 n_trials: 20 # In all, with those that the storage has
 n_jobs: 2 # Trials at a time
 storage: null # Such as sqlite:///study.db
