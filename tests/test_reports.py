@@ -101,7 +101,7 @@ def test_compare_finds_the_keys_and_ranks(cstar):
     for lr, width, score in ((0.1, 8, 0.5), (0.01, 8, 0.7), (0.1, 16, 0.2), (0.01, 16, 0.8)):
         for seed in range(2):
             store(cstar.runs, score + seed / 10, lr=lr, width=width, seed=seed)
-    cstar.report("compare")
+    cstar.report("compare", "--metric", "average")
     rows = sheet(cstar.runs / "reports/compare.csv")
     assert [(row["lr"], row["width"], row["average"], row["average n"]) for row in rows] == [
         ("0.01", "16", "0.85", "2"),
@@ -142,6 +142,15 @@ def test_compare_ranks_by_no_test_score_where_there_is_validation(cstar):
     assert "ranked by average" not in printed
 
 
+def test_compare_lists_runs_without_validation_in_the_order_of_their_settings(cstar):
+    for lr, score in ((0.1, 0.5), (0.2, 0.9), (0.3, 0.7)):
+        store(cstar.runs, score, lr=lr)
+    printed = cstar.report("compare")
+    rows = sheet(cstar.runs / "reports/compare.csv")
+    assert [row["lr"] for row in rows] == ["0.1", "0.2", "0.3"]
+    assert "Rank" not in rows[0] and "ranked by" not in printed
+
+
 @pytest.mark.parametrize("metric", ["val_mse", "nll"])
 def test_an_older_records_costs_are_minimised(cstar, metric):
     for lr in (0.1, 0.2):
@@ -157,7 +166,7 @@ def test_compare_names_the_data_and_ranks_each_set_alone(cstar):
         store(cstar.runs, score, f"{place}{resolution}", (), source, dataset=dataset, seed=seed)
 
     def tables():
-        cstar.report("compare")
+        cstar.report("compare", "--metric", "average")
         rows = sheet(cstar.runs / "reports/compare.csv")
         return [(row["table"].split()[2:-3], row["Rank"], row["average"]) for row in rows]
 

@@ -1,4 +1,4 @@
-"""A ranked table and a plot for any sweep."""
+"""A table and a plot for any sweep, ranked by a validation score where there is one."""
 
 import textwrap
 from collections import defaultdict
@@ -30,7 +30,7 @@ class Group(NamedTuple):
 
 def compare(records: Sequence[Record], metric: str | None = None) -> Iterator[Table | Figure]:
     """For each experiment and data set: the keys that vary, and their combinations from best to
-    worst. Without a `metric`, no test score ranks anything where there is a validation score."""
+    worst. Without a `metric`, runs that have no validation score are listed unranked."""
     records = [record for record in records if not record.trial]
     if not records:
         raise InputError("There are no finished runs to compare, apart from a search's trials.")
@@ -46,42 +46,50 @@ def compare(records: Sequence[Record], metric: str | None = None) -> Iterator[Ta
     for (experiment, data), by_metric in sorted(tables.items()):
         name = experiment if data == experiment else f"{experiment} on {data}"
         for ranking in sorted(by_metric, key=lambda name: (name is None, name)):
-            ranked = bool(ranking or len(by_metric) == 1)
-            plots += ranked
-            yield from _items(name, by_metric[ranking], ranking, ranked, plots <= MOST_FIGURES)
+            # Runs that cannot be ranked have a plot only where no others have one.
+            plotted = bool(ranking or len(by_metric) == 1)
+            if plotted:
+                plots += 1
+            runs = by_metric[ranking]
+            yield from _items(name, runs, ranking, plotted, plots <= MOST_FIGURES)
 
 
 def _items(
-    name: str, runs: Sequence[Record], metric: str | None, ranked: bool, drawn: bool
+    name: str, runs: Sequence[Record], ranking: str | None, plotted: bool, has_room: bool
 ) -> Iterator[Table | Figure]:
+    """With no metric for a `ranking`, the rows stay in the order of their settings."""
     shared = [key for key in runs[0].metrics if all(key in r.metrics for r in runs)]
-    metric = metric or shared[0]
+    metric = ranking or shared[0]
     declared = runs[0].metric(metric)
     styles = {key: ".3g" if runs[0].metric(key).better == "lower" else ".3f" for key in shared}
     others = [key for key in shared if key not in (metric, "parameters")][:4]
     groups = _groups(runs, metric, styles[metric])
-    if ranked:
+    if ranking:
         groups.sort(key=lambda group: -declared.sign() * (group.score.value or 0))
+    headers = [*groups[0].settings, metric, *others]
     rows: list[list[Cell]] = [
         [
-            *[rank] * ranked,
             *map(shown, group.settings.values()),
             group.score,
             *(mean_of(group.seeds, key, styles[key]) for key in others),
         ]
-        for rank, group in enumerate(groups, 1)
+        for group in groups
     ]
     scales = sorted({r.settings.get("scale", "paper") for r in runs})
     title = name + ("" if scales == ["paper"] else f" (scale={','.join(scales)})")
-    title += f", ranked by {metric}" if ranked else ", runs without validation data"
-    notes = [SPREAD + f" {declared.better.capitalize()} {metric} ranks first." * ranked]
-    if declared.split != "val":
-        notes.append(f"{metric} is not a validation metric: set val_size to choose settings.")
-    if ranked and not drawn:
+    if ranking:
+        title += f", ranked by {metric}"
+        headers, rows = ["Rank", *headers], [[rank, *row] for rank, row in enumerate(rows, 1)]
+        notes = [f"{SPREAD} {declared.better.capitalize()} {metric} ranks first."]
+        if declared.split != "val":
+            notes.append(f"{metric} is not a validation metric: set val_size to choose settings.")
+    else:
+        title += ", runs without validation data"
+        notes = [SPREAD, "They are not ranked: set val_size to choose settings."]
+    if plotted and not has_room:
         notes.append(f"It has no plot, since a report has at most {MOST_FIGURES} figures.")
-    headers = [*["Rank"] * ranked, *groups[0].settings, metric, *others]
     yield Table(title, headers, rows, [*notes, *caveats(runs)])
-    if ranked and drawn:
+    if plotted and has_room:
         yield Figure(title, _plot(title, groups, metric), caveats(runs))
 
 
@@ -116,7 +124,7 @@ def _groups(runs: Sequence[Record], metric: str, style: str) -> list[Group]:
 
 
 def _plot(title: str, groups: Sequence[Group], metric: str) -> Any:
-    """Lines along the numeric key with the most values, or else the best groups as dots."""
+    """Lines along the numeric key with the most values, or else the first groups as dots."""
     values = {key: {group.settings[key] for group in groups} for key in groups[0].settings}
     numeric = [k for k in values if all(type(value) in (int, float) for value in values[k])]
     across = max(numeric, key=lambda key: len(values[key]), default=None)
@@ -131,15 +139,15 @@ def _plot(title: str, groups: Sequence[Group], metric: str) -> Any:
         if len(lines) > 1:
             figure.legend(loc="outside lower center", frameon=False, fontsize=8)
         return figure
-    best = groups[:MOST_DOTS]
-    labels = [_label(typed(group.settings) or "all runs") for group in best]
+    first = groups[:MOST_DOTS]
+    labels = [_label(typed(group.settings) or "all runs") for group in first]
     row = 0.1 + LINE_HEIGHT * max(len(label.splitlines()) for label in labels)
-    size = (5 + 0.07 * min(max(map(len, labels)), LABEL_WIDTH), 1 + row * len(best))
-    figure, axes = panels(title + (f", best {MOST_DOTS}" if best != groups else ""), size=size)
-    means, spreads = _points(best)
-    axes[0, 0].errorbar(means, range(len(best)), xerr=spreads, fmt="o", capsize=3)
-    axes[0, 0].set_yticks(range(len(best)), labels, fontsize=8)
-    axes[0, 0].set(xlabel=metric, ylim=(len(best) - 0.5, -0.5))
+    size = (5 + 0.07 * min(max(map(len, labels)), LABEL_WIDTH), 1 + row * len(first))
+    figure, axes = panels(title + (f", first {MOST_DOTS}" if first != groups else ""), size=size)
+    means, spreads = _points(first)
+    axes[0, 0].errorbar(means, range(len(first)), xerr=spreads, fmt="o", capsize=3)
+    axes[0, 0].set_yticks(range(len(first)), labels, fontsize=8)
+    axes[0, 0].set(xlabel=metric, ylim=(len(first) - 0.5, -0.5))
     return figure
 
 
