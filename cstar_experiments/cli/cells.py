@@ -41,7 +41,8 @@ from cstar_experiments.settings import (
 )
 from cstar_experiments.tasks.net_task import NetTask
 from cstar_experiments.training.devices import loss_program
-from cstar_experiments.training.optimiser import Optimiser, schedule_name
+from cstar_experiments.training.optimiser import schedule_name
+from cstar_experiments.training.optimiser_check import check_optimiser, optimiser_revision
 from cstar_experiments.training.run import Run
 from cstar_experiments.training.task import Task, metric_of
 from cstar_experiments.training.warm_start import source_weights
@@ -165,7 +166,7 @@ def _training(cfg: Any, task: Task) -> Training:
         training = dataclasses.replace(
             training, init_from=run_folder(training.init_from).absolute()
         )
-    Optimiser(task, training).check()
+    check_optimiser(task, training)
     return training
 
 
@@ -174,6 +175,7 @@ def _config(cfg: Any, task: Task, training: Training, nodes: Mapping[str, Any]) 
     settings, source = task.settings, training.init_from
     loop = plain(training) | {"init_from": source and weights_digest(source_weights(task, source))}
     loop["optimizer"] = with_source("optimizer", loop["optimizer"], training.optimizer)
+    loop["optimizer"] |= optimiser_revision(task, training)
     earlier = earlier_values(training) | {"schedule": schedule_name(task)}
     earlier = {k: v for k, v in earlier.items() if k not in names(settings)}
     earlier |= plain(earlier_values(settings))

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from filelock import FileLock
 
+from cstar_experiments import temporary
 from cstar_experiments.errors import InputError
 
 #: How long a host may stay silent.
@@ -53,7 +53,10 @@ def _fetch(files: Mapping[str, Any], scratch: str) -> Mapping[str, Any]:
 
     # TFDS offers no setting for these: it waits for ever, and retries for minutes.
     impatient = partial(downloader._open_url, timeout=TIMEOUT_SECONDS)
-    with patch.multiple(downloader, _open_url=impatient, MAX_RETRIES=1):
+    with (
+        temporary.attribute(downloader, "_open_url", impatient),
+        temporary.attribute(downloader, "MAX_RETRIES", 1),
+    ):
         manager = tfds.download.DownloadManager(
             download_dir=scratch, url_infos=dict(files), force_checksums_validation=True
         )
