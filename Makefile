@@ -95,8 +95,8 @@ set-sizes: ## Accuracy and time per step for sets of 2 to 5 digits
 
 # Pictures and chairs
 
-# Data set $(1), unless ARGS names another.
-pictures = image2d$(if $(findstring dataset=,$(ARGS)),, dataset=$(1))
+# Data set $(1), unless ARGS names another or a path.
+pictures = image2d$(if $(findstring dataset=,$(ARGS))$(findstring dataset.path=,$(ARGS)),, dataset=$(1))
 
 figure2: ## Pictures: PSNR and one picture during training, on ukiyo-e
 	$(call reproduce,$(call pictures,ukiyoe))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from cells import cell
 from commands import composed_run
@@ -81,8 +82,16 @@ def test_a_new_ward_joins_and_the_others_answer_as_before(cstar, evaluate_raw): 
     np.testing.assert_array_equal(cs.load(record).outputs(TEST), before)
     assert (record.folder / "weights.npz").read_bytes() == stored
 
-    again = net.join(new[:10].drop(columns="sick"), new.sick[:10])
-    np.testing.assert_allclose(again.outputs(rest), newcomer.outputs(rest), atol=1e-5)
+    everyone = pd.concat([TEST, rest])
+    expected = np.r_[net.scores(TEST), newcomer.outputs(rest)[0]]
+    for again in (
+        newcomer,
+        net.join(new[:10].drop(columns=["sick", "ward"]), new.sick[:10]),
+        net.join(pd.concat([TEST, new[:10]])),
+    ):
+        np.testing.assert_allclose(again.scores(everyone), expected, atol=1e-5)
+    with pytest.raises(InputError, match="too large"):
+        net.join(new[:10].assign(dose=1e39), name="huge")
     found = evaluate_raw(exported(file, 0), rest)
     np.testing.assert_allclose(found, newcomer.scores(rest), atol=1e-4)
     cstar.output()

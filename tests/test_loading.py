@@ -148,7 +148,7 @@ def test_raw_values_are_scaled_and_resized_as_in_training(cstar):
     cstar.output()
     predict.main([str(record.folder), "digits.npy"])
     lines = [json.loads(line) for line in cstar.output().splitlines()]
-    assert np.mean([line["class"] for line in lines] == y) == record.metrics["ensemble"]
+    assert np.mean([int(line["class"]) for line in lines] == y) == record.metrics["ensemble"]
     assert all(max(line["scores"], key=line["scores"].get) == line["class"] for line in lines)
 
 

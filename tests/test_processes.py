@@ -12,7 +12,7 @@ import pytest
 
 from cstar_experiments.errors import InputError
 from cstar_experiments.records.files import replacing
-from cstar_experiments.records.newcomers import load_newcomer, newcomer_file, save_newcomer
+from cstar_experiments.records.newcomers import Newcomer, load_newcomer, newcomer_file, save_newcomer
 
 PACKAGE = Path(__file__).parents[1] / "cstar_experiments"
 
@@ -25,7 +25,7 @@ def test_of_newcomers_with_one_name_one_is_kept_and_the_others_are_refused(tmp_p
         path = newcomer_file(tmp_path, "same")
         all_have_the_name.wait()
         try:
-            save_newcomer(path, run, "digits", {"w": np.full(2, number)})
+            save_newcomer(path, run, Newcomer("digits", {"w": np.full(2, number)}, None))
         except InputError as error:
             assert "exists. Choose another name" in str(error)
             return None

@@ -2,7 +2,8 @@
 
 `fixtures/format1` holds a finished and an interrupted run of the command in `RUN`, and an
 interrupted one with another optimiser. `fixtures/exports` holds an exported net of each format, and
-`fixtures/coupled` a run through a graph, and one through hubs with a newcomer.
+`fixtures/coupled` a run through a graph, and one through hubs with a newcomer. `fixtures/tables`
+holds runs on a table that stored no `rows.npz`.
 """
 
 import json
@@ -11,6 +12,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import cstar_experiments as cs
@@ -110,3 +112,14 @@ def test_a_record_of_a_later_release(tmp_path):
     (tmp_path / "result.json").write_text(json.dumps({"format": 2}))
     with pytest.raises(InputError, match="has format 2"):
         read_record(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["hub", "subclass", "hub/joined/new.npz"])
+def test_runs_on_a_table_answer_with_the_encoding_that_they_were_trained_with(name):
+    """It had a counter, a constant, gaps, NA as a category, and a split that is now another."""
+    folder = FIXTURE.with_name("tables")
+    net = cs.load(folder / name, data=folder / "train.csv", code=folder)
+    expected, file, stem = np.load(folder / "expected.npz"), folder / "new.csv", Path(name).stem
+    np.testing.assert_allclose(net.scores(file), expected[f"{stem}_file"], atol=1e-5)
+    np.testing.assert_allclose(net.scores(pd.read_csv(file)), expected[f"{stem}_frame"], atol=1e-5)
+    np.testing.assert_array_equal(net.predict(file), expected[f"{stem}_labels"])

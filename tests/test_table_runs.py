@@ -102,6 +102,9 @@ def test_each_group_is_answered_by_a_submodel_of_its_own(runs, nets, cstar):
     scores = [(s["group"], s["test_rows"], s.get("accuracy")) for s in record.details["submodels"]]
     assert scores == [("a", 8, 1), ("b", 4, 1), ("c", 0, None)]
     assert net.predict(TEST).tolist() == TEST.sick.tolist()
+    np.testing.assert_array_equal(net.scores(TEST, submodel="B"), net.outputs(TEST)[1])
+    with pytest.raises(InputError, match="Unknown group 'S03'"):
+        net.predict(TEST, submodel="S03")
     strangers = net.scores(TEST.assign(ward="z"))
     np.testing.assert_allclose(strangers, net.outputs(TEST).mean(0), rtol=1e-5)
     assert "12 rows whose ward" in cstar.errors()
@@ -119,7 +122,8 @@ def test_a_submodel_trains_on_all_its_own_rows_and_no_others(tmp_path):
 
 @pytest.mark.parametrize("name", RUNS)
 def test_the_documented_function_takes_the_raw_table(runs, nets, evaluate_raw, cstar, name):
-    export.main([str(runs[name].folder), "--submodel=1", "-o", "one.npz"])
+    second = "b" if name == "groups" else 1
+    export.main([str(runs[name].folder), f"--submodel={second}", "-o", "one.npz"])
     gaps = TEST.assign(dose=TEST.dose.mask(TEST.index == 2), drug=TEST.drug.mask(TEST.index == 3))
     expected = nets[name].outputs(gaps)[1]
     np.testing.assert_allclose(evaluate_raw("one.npz", gaps), expected, rtol=1e-5, atol=1e-5)

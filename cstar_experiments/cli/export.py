@@ -130,7 +130,7 @@ def _raw(trained: Trained, submodel: int) -> dict[str, Any]:
         return {}
     size = math.prod(inputs.shape)
     mean = np.array(inputs.mean or [0.0] * size)
-    scale = np.array(inputs.scale or [inputs.divisor] * size, float)
+    scale = np.array(inputs.scale or [inputs.divisor or 1.0] * size, float)
     scale[list(inputs.unused)] = VAST
     if inputs.columns and (gapped := len(inputs.columns.gapped)):
         mean[-gapped:], scale[-gapped:] = -VAST, VAST

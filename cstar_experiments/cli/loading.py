@@ -16,6 +16,7 @@ from cstar_experiments.cli.components import packaged_algebra, with_source
 from cstar_experiments.cli.keys import CHOICES, names, task_class
 from cstar_experiments.errors import InputError
 from cstar_experiments.records.newcomers import (
+    Newcomer,
     is_newcomer,
     load_newcomer,
     newcomer_file,
@@ -28,6 +29,7 @@ from cstar_experiments.settings import default_data_dir
 from cstar_experiments.tasks import joining
 from cstar_experiments.tasks.classification import Classification
 from cstar_experiments.tasks.labelled_task import LabelledSettings
+from cstar_experiments.tasks.predictors import Joined, Rows
 from cstar_experiments.training.predictor import Predictor
 from cstar_experiments.training.stepper import PRECISIONS
 from cstar_experiments.training.task import Params, Task
@@ -104,18 +106,22 @@ class Trained:
             raise InputError(f"Name the newcomer's dataset: {' or '.join(sets)}.")
         file = None if name is None else newcomer_file(self.record.folder, name)
         with self._precision():
-            personal = joining.fitted(task, self.params, dataset := dataset or sets[0], x, y)
+            newcomer = joining.newcomer(task, self.params, dataset or sets[0], x, y, name)
         if file:
-            save_newcomer(file, self.params, dataset, personal)
-        return self._newcomer(dataset, personal, file)
+            save_newcomer(file, self.params, newcomer)
+        return self._newcomer(newcomer, file)
 
-    def _newcomer(self, dataset: str, personal: Params, file: Path | None) -> "Trained":
-        task = joining.alone(joining.joinable(self.task), dataset)
-        params = joining.with_personal(self.params, personal)
+    def _newcomer(self, newcomer: Newcomer, file: Path | None) -> "Trained":
+        task = joining.alone(joining.joinable(self.task), newcomer.dataset)
+        params = joining.with_personal(self.params, newcomer.personal)
         details = {key: value for key, value in self.record.details.items() if key != "groups"}
-        record = replace(self.record, details=details | {"submodels": [{"dataset": dataset}]})
+        details["submodels"] = [{"dataset": newcomer.dataset}]
         predictor = Classification.predictor(task, jax.device_put(params))
-        return Trained(record, task, params, predictor, True, file)
+        if newcomer.groups is not None and isinstance(self.predictor, Rows):
+            predictor = Joined(
+                predictor.outputs, predictor.classes, newcomer.groups, run=self.predictor
+            )
+        return Trained(replace(self.record, details=details), task, params, predictor, True, file)
 
     def _precision(self) -> Any:
         return jax.default_matmul_precision(PRECISIONS[self.task.settings.precision])
@@ -140,7 +146,7 @@ def load(
         look_in([Path(code).expanduser()])
     if not isinstance(run, Record) and is_newcomer(file := Path(run).expanduser()):
         whole = load(file.absolute().parents[1], data)
-        return whole._newcomer(*load_newcomer(file, whole.params), file)
+        return whole._newcomer(load_newcomer(file, whole.params), file)
     record = read_record(run.folder if isinstance(run, Record) else run_folder(run))
     paths = _paths(record.folder) | ({"dataset.path": Path(data).expanduser()} if data else {})
     params, kind = load_weights(record.folder), _task_class(record)

@@ -93,7 +93,7 @@ def _goal(
         try:
             cfg = context.config_loader.load_sweep_config(config, overrides)
             keys = OmegaConf.masked_copy(cfg, [str(key) for key in cfg if key != "hydra"])
-            run = build_run(complete(keys, cfg.hydra.runtime))
+            run = build_run(complete(keys, cfg.hydra.runtime, overrides))
             objective, direction = objective_of(run)
         except InputError as error:
             refusals.append(error)

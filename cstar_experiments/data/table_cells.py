@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -93,6 +93,10 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.frame)
+
+    def taken(self, rows: np.ndarray) -> "Table":
+        """With only the rows for which this is true."""
+        return replace(self, frame=self.frame[rows])
 
     def find(self, name: str) -> str | None:
         """The column of that name, or else the only one whose name reads alike."""

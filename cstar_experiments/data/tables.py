@@ -44,7 +44,7 @@ def read_tables(place: Path, files: Sequence[Path], keys: ImageDataset) -> Examp
                 strangers = ~np.isin(owners[split], owners["train"])
                 lacking["of groups that have no training rows"] = strangers
         if not (kept := _kept_rows(table, split, lacking, remarks)).all():
-            tables[split], targets[split] = _taken(table, kept), targets[split][kept]
+            tables[split], targets[split] = table.taken(kept), targets[split][kept]
             owners[split] = owners[split][kept] if keys.group else owners[split]
 
     layout = _layout(tables["train"], keys, remarks)
@@ -142,15 +142,11 @@ def _filled(table: Table) -> Table:
             table, kept = replace(table, remarks=[*table.remarks, remark]), kept & ~at_foot
     if not kept.any():
         raise InputError(f"{table.source} has no rows below its header.")
-    return without_totals(table if kept.all() else _taken(table, kept))
+    return without_totals(table if kept.all() else table.taken(kept))
 
 
 def _is_blank(column: Any) -> np.ndarray:
     return (column.isna() | (column.astype(str).str.strip() == "")).to_numpy(bool)
-
-
-def _taken(table: Table, rows: np.ndarray) -> Table:
-    return replace(table, frame=table.frame[rows])
 
 
 def _with_exact_names(keys: ImageDataset, table: Table) -> ImageDataset:

@@ -37,7 +37,7 @@ from cstar_experiments.settings import (
 from cstar_experiments.tasks.coupled import check_coupling, coupled_net, coupling_of, idle_keys
 from cstar_experiments.tasks.labelled_task import LabelledSettings, LabelledTask
 from cstar_experiments.tasks.net_task import with_state
-from cstar_experiments.tasks.predictors import Ensembles, Rows
+from cstar_experiments.tasks.predictors import Ensembles, Rows, answers
 from cstar_experiments.tasks.submodel_items import items_per_class, own_rows
 from cstar_experiments.tasks.submodel_scores import Scoring
 from cstar_experiments.training.hardware import chunk_bytes, hardware
@@ -190,7 +190,7 @@ class Classification(LabelledTask[ClassificationSettings]):
             x = self._inputs.prepare(raw)
             net, chunk = self._scorer(params, len(x))
             found = in_chunks(net, x.reshape(len(x), -1), chunk).swapaxes(0, 1)
-            return self._target.in_units(found) if self._target else found
+            return answers(found, self._target)
 
         if self._target or self._groups:
             (classes,), groups = self._labels.values(), () if self.pooled else self._groups
@@ -263,11 +263,11 @@ class Classification(LabelledTask[ClassificationSettings]):
             for prefix, items in splits.items():
                 logits = self._logits_of(net, data[0], items, chunk)[:, part.submodels]
                 owners = None if self._splits.owners is None else self._splits.owners[items]
-                answers = logits, self.labels[items], owners
-                for name, value in self._scoring.metrics(*answers).items():
+                judged = logits, self.labels[items], owners
+                for name, value in self._scoring.metrics(*judged).items():
                     scores.setdefault(prefix + name, []).append(value)
                 if not prefix:
-                    each = self._scoring.submodels(*answers)
+                    each = self._scoring.submodels(*judged)
                     submodels += [{"dataset": part.name, **one} for one in each]
         return {name: float(np.mean(values)) for name, values in scores.items()}, submodels
 

@@ -1,7 +1,8 @@
 """A newcomer to a trained net fits its own few weights, while all the others stay as they are."""
 
 import copy
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -12,10 +13,13 @@ from jax import Array
 from cstar_experiments.algebras import Matrices
 from cstar_experiments.data.batches import in_chunks
 from cstar_experiments.data.inputs import numbers
-from cstar_experiments.data.naming import listed
-from cstar_experiments.data.table_cells import tidy
+from cstar_experiments.data.naming import listed, number_of
+from cstar_experiments.data.table_cells import Table, name_key
+from cstar_experiments.data.table_files import Reading, from_frame
+from cstar_experiments.data.table_targets import NO_CLASS
 from cstar_experiments.errors import InputError
 from cstar_experiments.nets.couplings import CoupledNet
+from cstar_experiments.records.newcomers import Newcomer
 from cstar_experiments.records.sources import is_outside
 from cstar_experiments.tasks.classification import Classification
 from cstar_experiments.training.task import Params, Task
@@ -46,6 +50,7 @@ def alone(task: Classification, dataset: str) -> Classification:
         vars(single).pop(cached, None)
     single.net, single.nets = task.net.clone(algebra=Matrices(1)), 1
     single._groups, single._names = (), {dataset: task._names[dataset]}
+    single._labels = {dataset: task._labels[dataset]}
     return single
 
 
@@ -54,9 +59,44 @@ def with_personal(params: Params, personal: Mapping[str, Any]) -> Params:
     return {"params": {name: {**own, **personal.get(name, {})} for name, own in layers}}
 
 
-def fitted(task: Classification, params: Params, dataset: str, raw: Any, y: Any) -> dict[str, Any]:
+def newcomer(
+    task: Classification, params: Params, dataset: str, raw: Any, y: Any, name: str | None
+) -> Newcomer:
+    """Fitted to the examples. Without `y`, their targets are in the table's own column."""
+    columns = task._inputs.columns
+    table = columns.table(raw) if columns else None
+    x, truth = _examples(task, dataset, raw if table is None else table, y)
+    groups: Sequence[str] | None = () if task._groups else None
+    if task._groups and columns and table is not None and table.find(str(columns.group)):
+        groups, rows = _own_rows(table, str(columns.group), task._groups, name)
+        x, truth = x[rows], truth[rows]
+    if len(x) > MAX_EXAMPLES:
+        raise InputError(
+            f"A newcomer takes 1 to {MAX_EXAMPLES:,} examples, and there are {len(x):,}."
+        )
+    return Newcomer(dataset, _fitted(task, params, dataset, x, truth), groups)
+
+
+def _own_rows(
+    table: Table, column: str, members: Sequence[str], name: str | None
+) -> tuple[list[str], np.ndarray]:
+    """The newcomer's groups, and whether each row is its own. The table may hold all sites."""
+    is_new = table.positions(column, members, ()) == -2
+    groups = list(table.categories(column, False, is_new if is_new.any() else slice(None), ()))
+    if not is_new.any():  # One member is fitted anew, or the examples' group says nothing.
+        return groups if len(groups) == 1 else [], ~is_new
+    groups = [group for group in groups if name_key(group) == name_key(name)] or groups
+    is_own = table.positions(column, groups, ()) >= 0
+    if others := int((~is_own).sum()):
+        passed = f"passed over {number_of(others, 'row')} not of {listed(groups)}"
+        print(f"Warning: {table.source}: {passed}.", file=sys.stderr)
+    return groups, is_own
+
+
+def _fitted(
+    task: Classification, params: Params, dataset: str, x: np.ndarray, truth: Any
+) -> dict[str, Any]:
     """Each layer's personal weights, from those of the member that fits the examples best."""
-    x, truth = _examples(task, dataset, raw, y)
     members, chunk = task._scorer(params, len(x))
     outputs = jax.device_put(in_chunks(members, x, chunk))
     errors = jax.vmap(task._label_errors, (1, None))(outputs, truth)
@@ -79,37 +119,34 @@ def fitted(task: Classification, params: Params, dataset: str, raw: Any, y: Any)
     state, fixed = (start, adam.init(start)), jax.device_put((params, x))
     for _ in range(STEPS):
         state = step(*state, *fixed)
-    return jax.device_get(state[0])
+    personal = jax.device_get(state[0])
+    if not all(np.isfinite(array).all() for array in jax.tree.leaves(personal)):
+        raise InputError("The examples lie so far from the run's data that fitting overflowed.")
+    return personal
 
 
 def _examples(task: Classification, dataset: str, raw: Any, y: Any) -> tuple[np.ndarray, Any]:
-    """Without `y`, the targets are in the table's own column."""
-    columns, classes = task._inputs.columns, task._names[dataset]
-    if y is None:
-        if columns is None or (raw := columns.table(raw)) is None:
-            raise InputError("Give the examples' classes or values too.")
-        name = str(task.settings.dataset.target)
-        y = raw.numbers(name) if task._target else _column_classes(raw, name, classes)
-    if not 0 < len(y := np.atleast_1d(y)) <= MAX_EXAMPLES:
-        raise InputError(
-            f"A newcomer takes 1 to {MAX_EXAMPLES:,} examples, and there are {len(y):,}."
-        )
-    x = task._inputs.prepare(raw)
-    width = len(task._target.mean) if task._target else 1
-    if len(y) != len(x) or y.size != len(x) * width:
+    """The net's inputs, and the positions of their classes or their values in standard units."""
+    if y is None and not isinstance(raw, Table):
+        raise InputError("Give the examples' classes or values too.")
+    x, target = task._inputs.prepare(raw), task._target
+    width, name = len(target.mean) if target else 1, str(task.settings.dataset.target or "y")
+    if y is not None and (len(y := np.atleast_1d(y)) != len(x) or y.size != len(x) * width):
         raise InputError(f"There are {len(x)} examples, but targets of shape {y.shape}.")
-    if task._target:
+    if target:
+        y = raw.numbers(name) if y is None else y
         if y.dtype.kind == "f" and np.isnan(y).any():
             raise InputError("Some examples have no value to predict. Leave them out.")
-        values = numbers(y).reshape(len(x), width) - np.array(task._target.mean)
-        return x.reshape(len(x), -1), (values / np.array(task._target.scale)).astype(np.float32)
-    places = {tidy(name): place for place, name in enumerate(classes)}
-    labels = [tidy(int(label) if isinstance(label, np.bool_) else label) for label in y.ravel()]
-    if strange := [label for label in labels if label not in places]:
-        raise InputError(f"'{strange[0]}' is not one of this run's classes: {listed(classes, 20)}.")
-    return x.reshape(len(x), -1), np.array([places[label] for label in labels], np.int32)
+        return x.reshape(len(x), -1), target.standard(numbers(y).reshape(len(x), width))
+    classes = task._names[dataset]
+    if y is not None:
+        import pandas
 
-
-def _column_classes(table: Any, name: str, classes: Any) -> np.ndarray:
-    places = table.positions(name, classes)
-    return np.where(places < 0, table.column(name).astype(str), np.array(classes)[places.clip(0)])
+        # An array of booleans trained the classes 0 and 1.
+        y = y.astype(int) if y.dtype == bool and "1" in classes else y
+        raw = from_frame("y", pandas.DataFrame({name: y.ravel()}), Reading(text=[name]))
+    places = raw.positions(name, classes, NO_CLASS - set(classes))
+    if (places < 0).any():
+        strange = raw.column(name).iloc[(places < 0).argmax()]
+        raise InputError(f"'{strange}' is not one of this run's classes: {listed(classes, 20)}.")
+    return x.reshape(len(x), -1), places.astype(np.int32)

@@ -24,7 +24,7 @@ from cstar_experiments.records.sources import is_outside
 from cstar_experiments.settings import Count, Model, NonNegative, added, stock_value
 from cstar_experiments.tasks.labelled_task import LabelledSettings, LabelledTask
 from cstar_experiments.tasks.net_task import with_state
-from cstar_experiments.tasks.predictors import Rows
+from cstar_experiments.tasks.predictors import Rows, answers
 from cstar_experiments.training.predictor import Predictor
 from cstar_experiments.training.task import Cost, Params, Results
 
@@ -118,7 +118,7 @@ class PackedImages(LabelledTask[PackedSettings]):
         def outputs(raw: Any) -> np.ndarray:
             x, chunk = self._inputs.prepare(raw), 2 * self.settings.batch_size
             found = in_chunks(partial(self._logits, params), x, chunk).swapaxes(0, 1)
-            return self._target.in_units(found) if self._target else found
+            return answers(found, self._target)
 
         (classes,) = self._labels.values()
         return Rows(outputs, classes)

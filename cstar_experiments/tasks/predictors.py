@@ -10,8 +10,16 @@ import numpy as np
 from cstar_experiments.data.columns import Columns
 from cstar_experiments.data.naming import number_of
 from cstar_experiments.data.table_cells import name_key
+from cstar_experiments.data.targets import Target
 from cstar_experiments.errors import InputError, unknown
 from cstar_experiments.training.predictor import Predictor, chosen
+
+
+def answers(outputs: np.ndarray, target: Target | None) -> np.ndarray:
+    """A net's outputs, sub-models × items × outputs, as scores or as values in their units."""
+    if (overflown := ~np.isfinite(outputs).all((0, 2))).any():
+        raise InputError(f"Item {overflown.argmax()} is so large that the net overflows.")
+    return target.in_units(outputs) if target else outputs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +107,33 @@ class Rows(Predictor):
         """A single target has no axis of its own, as in the user's file."""
         answers = super().predict(x, self.number(submodel), **options)
         return answers[:, 0] if answers.shape[1:] == (1,) else answers
+
+
+@dataclass(frozen=True, kw_only=True)
+class Joined(Rows):
+    """A newcomer to a run with groups. Its `groups` are those of its examples, if they named any.
+
+    A row of another group is answered as the run answers it.
+    """
+
+    run: Rows
+
+    def number(self, submodel: int | str | None) -> int | None:
+        return 0 if submodel in self.groups else super().number(submodel)
+
+    def scores(self, x: Any, submodel: int | str | None = None, **options: Any) -> np.ndarray:
+        assert self.run.columns
+        table, name = self.run.columns.table(x), str(self.run.columns.group)
+        own = Predictor.scores(self, x if table is None else table, self.number(submodel))
+        if submodel is not None or table is None or not table.find(name):
+            return own
+        if self.groups:
+            is_other = table.positions(name, self.groups, ()) < 0
+        else:
+            is_other = table.positions(name, self.run.groups, ()) >= 0
+        if is_other.any():
+            own[is_other] = self.run.scores(table.taken(is_other), **options)
+        return own
 
 
 @dataclass(frozen=True)
