@@ -67,10 +67,11 @@ def test_shared_rows_are_all_rows_and_fewer_are_said(table):
     assert f"same {len(set(task.batches(0, 100).ravel()))} " in task.data_summary
 
 
-def test_typed_submodels_are_obeyed_or_refused(table):
+def test_typed_settings_are_obeyed_or_refused(table, cstar):
     assert composed_run(*TABLE, "dataset.group=site").config["submodels"] == 3
     with pytest.raises(InputError, match="submodels is 5, but site has 3"):
         composed_run(*TABLE, "dataset.group=site", "submodels=5")
+    assert "alpha has no effect" in cstar.refused("alpha=0.1")
 
 
 def test_data_goes_by_one_of_our_names_only_if_that_was_typed(cstar):

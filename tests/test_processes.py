@@ -12,7 +12,12 @@ import pytest
 
 from cstar_experiments.errors import InputError
 from cstar_experiments.records.files import replacing
-from cstar_experiments.records.newcomers import Newcomer, load_newcomer, newcomer_file, save_newcomer
+from cstar_experiments.records.newcomers import (
+    Newcomer,
+    load_newcomer,
+    newcomer_file,
+    save_newcomer,
+)
 
 PACKAGE = Path(__file__).parents[1] / "cstar_experiments"
 

@@ -184,6 +184,7 @@ LATE = "x;label\n" + "1;a\n2;b\n" * 600 + "1,234;a\n"
 BAD = [
     (CLEAN, {"target": None}, "dataset.target. It has price, city, change, label"),
     (CLEAN, {"target": "lable"}, "no column 'lable'. It has price"),
+    ("Sales by price\nx,sale price\n1,2\n", {"target": "price"}, "It has x, sale price"),
     (CLEAN, {"ignore": ("town",)}, "no column 'town'"),
     (CLEAN, {"predict": "values"}, "row 2: 'good' in column 'label'"),
     (CLEAN, {"resolution": 8}, "dataset.shape"),

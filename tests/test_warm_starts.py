@@ -88,6 +88,7 @@ def test_groups_keep_their_submodels(tmp_path):
     [
         (lambda frame: frame.rename(columns={"a": "z"}), "reads a, which .* lacks"),
         (lambda frame: frame.assign(z=frame.a), "no input for z"),
+        (lambda frame: frame.assign(a=frame.index), "reads a, which is passed over here"),
     ],
 )
 def test_columns_that_do_not_match_are_refused(source, tmp_path, change, cause):

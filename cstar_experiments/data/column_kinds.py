@@ -1,6 +1,7 @@
 """What a column holds: numbers, categories, or something that must not be an input."""
 
 import re
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -22,7 +23,8 @@ _FEW_LEVELS = 12
 _SLIPS = 0.05
 #: A counter starts again fewer times than the first, and repeats at most as often as the second.
 _RESTARTS, _VISITS = 5, 10
-_MOSTLY, _OLDEST_AGE = 0.9, 120
+_MOSTLY, _OLDEST_AGE, _UNIX_TIME = 0.9, 120, 10**9
+_NUMBERED = re.compile(r"(\D*)([0-9]{1,15})")
 _ID_WORDS = {"id", "uid", "uuid", "guid", "idx"}
 _SUBJECT_WORDS = {"patient", "subject", "participant"}
 _DATE_WORDS = {"date", "datum", "datetime", "timestamp", "dob", "birthdate", "birthday"}
@@ -41,7 +43,9 @@ def kind_of(table: Table, name: str) -> Kind:
         if len(texts) > max(_FEW_VALUES, filled / 2):
             return "identifiers or free text"
         is_id = names_subjects(name) and max(_FEW_VALUES, filled / _FEW_VALUES) <= len(texts)
-        return "identifiers" if is_id else "text"
+        if is_id:
+            return "identifiers"
+        return "counters" if _is_numbered(codes[codes >= 0], texts) else "text"
     if kind == "dates":
         return kind
     found = table.cells(name)
@@ -108,13 +112,24 @@ def is_counter(values: np.ndarray) -> bool:
     if len(levels) == rows:
         # Measurements over so short a range would have repeated ten times by chance.
         return bool(is_sorted or (steps > 0).mean() >= _MOSTLY or np.ptp(levels) <= rows**2 / 20)
-    if rows > _VISITS * len(levels) or (gaps == gaps.min()).mean() < _MOSTLY:
+    if is_sorted and levels[0] > _UNIX_TIME:
+        return True
+    if rows > _VISITS * len(levels):
         return False
     # What is left repeats for each visit, or is a measurement such as a sorted age.
-    is_regular = (counts == np.median(counts)).mean() >= _MOSTLY
+    usual, is_gapless = np.median(counts), (gaps == gaps.min()).mean() >= _MOSTLY
+    is_regular = (counts == usual).mean() >= _MOSTLY and (is_gapless or usual > 1)
     if not is_sorted:
         return bool(is_regular and rows <= _RESTARTS * len(levels))
-    return bool(is_regular or levels[0] in (0, 1) or len(levels) > _OLDEST_AGE)
+    return bool(is_regular or is_gapless and (levels[0] in (0, 1) or len(levels) > _OLDEST_AGE))
+
+
+def _is_numbered(codes: np.ndarray, texts: Sequence[str]) -> bool:
+    """Whether a column's texts are a counter behind one prefix, as C001 and C002 are."""
+    parts = [found.groups() for text in texts if (found := _NUMBERED.fullmatch(text))]
+    if len(parts) < len(texts) or len({prefix for prefix, _ in parts}) != 1:
+        return False
+    return is_counter(np.array([float(number) for _, number in parts])[codes])
 
 
 def names_subjects(name: str) -> bool:

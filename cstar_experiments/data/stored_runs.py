@@ -41,6 +41,10 @@ class StoredRun:
         """With each column, class and group in the place that its name had in this run."""
         stored = self.inputs and self.inputs.columns
         if stored and examples.inputs.layout:
+            if unread := _not_in(examples.inputs.layout.names, stored.names):
+                examples = examples.remarking(
+                    f"passed over {listed(unread)}, as the stored net did"
+                )
             examples = replace(examples, inputs=examples.inputs.following(stored))
         by_set = self.details.get("classes", {})
         theirs = by_set.get(name) or next(iter(by_set.values()), ())
@@ -92,6 +96,11 @@ class StoredRun:
             return
         if lost := _not_in(theirs.names, ours.offered):
             raise InputError(f"{start} reads {listed(lost)}, which {examples.source} lacks.")
+        if doubtful := _not_in(theirs.names, ours.names):
+            raise InputError(
+                f"{start} reads {listed(doubtful)}, which is passed over here as a counter, an "
+                "identifier or a date. If it is none of these, name it in dataset.keep."
+            )
         if new := _not_in(ours.names, theirs.offered or theirs.names):
             raise InputError(f"{start} has no input for {listed(new)}. Add it to dataset.ignore.")
         categorical = _not_in(keys.categorical or (), [*theirs.categories, keys.target, keys.group])

@@ -136,7 +136,7 @@ def _line_numbers(path: Path, frame: Any, header: Header, lines: int) -> np.ndar
         rows_within = max(1, len(list(filter(None, cell.split("\n")))) - 2)
         # Prose has a space after a comma, and rows have none, unless the header has too.
         mark = re.escape(header.separator) + ("" if header.is_spaced else "(?! )")
-        if len(re.findall(mark, cell)) >= rows_within * max(1, header.named - 1):
+        if len(re.findall(mark, cell)) >= rows_within * (header.named - 1):
             raise InputError(
                 f"{path}: the quotation mark in line {numbers[row]} is closed only in line "
                 f"{numbers[row] + breaks[row]}, which makes one cell of the rows between. Remove "

@@ -50,9 +50,8 @@ def find_header(
             words = [cell for cell in cells if not re.fullmatch(r"[-+?\d.,;|\seE]+|NA", cell)]
             counts_up = cells == list(map(str, range(len(cells)))) and len(cells) > 1
             matches = len(keys & {name_key(cell.removeprefix("# ")) for cell in cells})
-            # A title has spaces too, so they part the cells only if nothing else does.
             is_parted = len(row) > 1 and separator != " "
-            if words or counts_up:
+            if (words or counts_up) and (separator != " " or _is_spaced_header(rows[place:])):
                 ranks[separator, place] = (
                     matches,
                     is_parted,
@@ -77,6 +76,17 @@ def find_header(
     if below and all(_extent(row) == len(names) + 1 for row in below) and below[0][0] == "1":
         names.insert(0, "")
     return _header(head, separator, by_separator[separator], names, place, place + 1)
+
+
+def _is_spaced_header(rows: Sequence[Sequence[str]]) -> bool:
+    """Titles and names have spaces too, so they part cells only if nothing else does, and if the
+    next row has as many, or a row's number besides."""
+    first, *below = rows
+    following = next(filter(None, below), ())
+    is_parted = any(mark in cell for cell in (*first, *following) for mark in ";|")
+    has_commas = any("," in cell for cell in first)
+    names = len(first) - 1 if first[0] == "#" else len(first)
+    return not is_parted and not has_commas and len(following) in (names, names + 1)
 
 
 def _without_header(

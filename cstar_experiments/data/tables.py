@@ -234,8 +234,10 @@ def _subjects(
 
     A net that has trained on one visit of a patient knows much of the next, so they stay together.
     """
-    unused = [name for name in table.frame.columns if name not in used]
-    found = {name: table.labels(name) for name in unused if names_subjects(name)}
+    found = {}
+    for name in table.frame.columns:
+        if name not in used and (names_subjects(name) or _is_run_counter(table, name)):
+            found[name] = table.labels(name)
     repeated = [
         name
         for name, (codes, texts) in found.items()
@@ -250,6 +252,16 @@ def _subjects(
     named = len(own) * (1 + examples.strata.groups[: len(table)]) + codes
     own[: len(table)] = np.where(codes < 0, own[: len(table)], named)
     return np.unique(own, return_inverse=True)[1]
+
+
+def _is_run_counter(table: Table, name: str) -> bool:
+    """Whether it is a counter whose equal values stand together, unlike one that starts again."""
+    try:
+        found = table.cells(name)
+    except InputError:  # It holds lists, and is in dataset.ignore.
+        return False
+    runs = 1 + np.count_nonzero(np.diff(found.codes))
+    return runs == len(found.cells) < len(table) and kind_of(table, name) == "counters"
 
 
 def _as_pictures(

@@ -74,7 +74,8 @@ class ClassificationSettings(LabelledSettings):
 
     @classmethod
     def idle(cls, config: Mapping[str, Any]) -> set[str]:
-        return super().idle(config) | idle_keys(config)
+        idle = super().idle(config) | idle_keys(config)
+        return idle if config.get("partition") == "dirichlet" else idle | {"alpha"}
 
 
 class Classification(LabelledTask[ClassificationSettings]):
