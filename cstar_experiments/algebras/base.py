@@ -4,7 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -42,6 +42,15 @@ class Laws:
     involutive: bool = True
     #: Associative and involutive, with a norm for which ‖a*a‖ = ‖a‖² and ‖ab‖ ≤ ‖a‖‖b‖.
     cstar: bool = True
+
+
+class Dependence(NamedTuple):
+    """Entry [k, j] says whether coordinate k of a product can depend on coordinate j of x."""
+
+    #: In ax.
+    left: np.ndarray
+    #: In xa.
+    right: np.ndarray
 
 
 class Algebra(ComparedByValue, ABC):
@@ -146,6 +155,11 @@ class Algebra(ComparedByValue, ABC):
     def bilinear_forms(self) -> np.ndarray:
         """The matrices B with (ab)[k] = a @ B[k] @ b."""
         return self.structure_constants().transpose(2, 0, 1)
+
+    def dependence(self) -> Dependence:
+        """Which coordinates of a factor can affect which coordinates of a product."""
+        nonzero = self._structure_constants() != 0
+        return Dependence(nonzero.any(0).T, nonzero.any(1).T)
 
     def is_nondegenerate(self) -> bool:
         """Whether every bilinear form is invertible. This depends on the basis."""

@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 from cstar_experiments.algebras.base import (
     Algebra,
     AlgebraError,
+    Dependence,
     Field,
     Laws,
     check_count,
@@ -69,6 +70,10 @@ class BlockDiagonal(Algebra):
 
         b = self._blockwise(invert, a)
         return jnp.where(jnp.isnan(b).any(axis=-1, keepdims=True), jnp.nan, b)
+
+    def dependence(self) -> Dependence:
+        rows, columns = self._positions()
+        return Dependence(columns[:, None] == columns, rows[:, None] == rows)
 
     def is_nondegenerate(self) -> bool:
         return self.dim == 1

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from cstar_experiments.algebras.base import Algebra
+from cstar_experiments.algebras.base import Algebra, Dependence
 from cstar_experiments.algebras.splitting import Splitting
 from cstar_experiments.algebras.transforms import factorise
 from cstar_experiments.algebras.wedderburn import decompose
@@ -67,6 +67,10 @@ class SignedTable(Algebra):
         quotients = self._table[self._inverses]
         signs = np.take_along_axis(self._signs, quotients, axis=1)
         return _signed(signs, self.element(a)[..., quotients])
+
+    def dependence(self) -> Dependence:
+        right_signs = np.take_along_axis(self._signs, self._table[self._inverses], axis=1)
+        return Dependence(self._quotient_signs != 0, right_signs.T != 0)
 
     def is_nondegenerate(self) -> bool:
         return bool(self._signs.all())

@@ -52,11 +52,11 @@ def factorise(matrix: np.ndarray, orbits: np.ndarray, characters: np.ndarray) ->
     return Transform([orbits.T.ravel(), on_cosets, by_character, blocks, np.argsort(rows)])
 
 
-def combine(matrix: np.ndarray, x: Array) -> Array:
-    """`matrix @ x` along the first axis by sums, which beat a product for a few rows."""
+def combine(matrix: np.ndarray, x: Array, axis: int = 0) -> Array:
+    """`matrix @ x` along `axis` by sums, which beat a product for a few rows."""
     if np.array_equal(matrix, np.eye(len(matrix))):
         return x
-    rows = jnp.unstack(x)
+    rows = jnp.unstack(x, axis=axis)
     sums = [
         [
             row if weight == 1 else weight * row
@@ -65,7 +65,7 @@ def combine(matrix: np.ndarray, x: Array) -> Array:
         ]
         for w in matrix.tolist()
     ]
-    return jnp.stack([sum(terms[1:], terms[0]) for terms in sums])
+    return jnp.stack([sum(terms[1:], terms[0]) for terms in sums], axis)
 
 
 def _solve(stages: Stages, inverses: Stages, x: Array) -> Array:

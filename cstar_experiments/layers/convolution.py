@@ -72,10 +72,21 @@ def _on_cpu(a: Array, b: Array, wanted: int, plan: Plan) -> Array:
     if any(0 in shape for shape in shapes):
         return jnp.zeros(shapes[wanted], a.dtype)
     tiles = plan.tiles or cheapest(plan.axes, shapes[X][1], *shapes[W][-2:])
+    untiled = (0,) * len(tiles)
     if jnp.finfo(a.dtype).bits < 32:  # The transforms would cost these their few digits.
-        tiles = (0,) * len(tiles)
-    tiled = route(plan.axes, tiles, *shapes[W][-2:])
-    one: Callable = (tiled.by_inputs, tiled.by_kernel, tiled.outputs)[wanted]
+        tiles = untiled
+
+    def by(tiles: tuple[int, ...]) -> Callable[[Array, Array], Array]:
+        tiled = route(plan.axes, tiles, *shapes[W][-2:])
+        return (tiled.by_inputs, tiled.by_kernel, tiled.outputs)[wanted]
+
+    def one(a: Array, b: Array) -> Array:
+        if wanted == W or tiles == untiled:
+            return by(tiles)(a, b)
+        # Minimal filtering adds taps together, so an input would get past a mask's zero.
+        kernel = a if wanted == X else b
+        return jax.lax.cond((kernel == 0).any(), by(untiled), by(tiles), a, b)
+
     with jax.default_matmul_precision(plan.precision):
         return one(a[0], b[0])[None] if len(a) == 1 else jax.lax.map(lambda ab: one(*ab), (a, b))
 

@@ -160,6 +160,8 @@ def _product(
         return products.fourier(algebra, kernel, x, bias, linear)
     if table is None:
         left = algebra.left_matrix(jnp.moveaxis(kernel, 0, -1))
+        if method == "auto":
+            return products.sparse_literal(left, x, bias, linear, algebra.dependence().left)
     else:
         table = checked_shape("table", table, (algebra.dim,) * 3)
         left = jnp.einsum("i...,ijk->...kj", kernel, table.astype(kernel.real.dtype))

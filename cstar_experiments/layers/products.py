@@ -5,10 +5,12 @@ Both reduce the work to `linear`, the layer's own map on scalars, which takes a 
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.lax import optimization_barrier
 from jaxtyping import Array, Inexact
 
@@ -36,6 +38,46 @@ def literal(
     y = linear(x.reshape(1, *x.shape[:-2], inputs * parts), kernel)
     y = y.reshape(*y.shape[1:-1], outputs, dim)
     return y if bias is None else y + jnp.expand_dims(bias, range(y.ndim - 2))
+
+
+def sparse_literal(
+    left: Inexact[Array, "... i o k j"],
+    x: Inexact[Array, "b ... i j"],
+    bias: Inexact[Array, "o #k"] | None,
+    linear: Linear,
+    depends: np.ndarray,
+) -> Inexact[Array, "b ... o k"]:
+    """As `literal`, where output coordinate k reads input coordinate j only if `depends[k, j]`.
+
+    The other entries of `left` are zero, and multiplying by them would pass on a NaN.
+    """
+    if depends.all():
+        return literal(left, x, bias, linear)
+    *window, inputs, outputs, dim, _ = left.shape
+    parts, order = [], []
+    for rows, columns in _dense_parts(depends):
+        (stack, height), width = rows.shape, columns.shape[1]
+        w = jnp.einsum("...ioskj->s...ijok", left[..., rows[:, :, None], columns[:, None]])
+        y = linear(
+            jnp.moveaxis(x[..., columns], -2, 0).reshape(stack, *x.shape[:-2], inputs * width),
+            w.reshape(stack, *window, inputs * width, outputs * height),
+        )
+        y = jnp.moveaxis(y.reshape(*y.shape[:-1], outputs, height), 0, -2)
+        parts.append(jax.lax.collapse(y, y.ndim - 2))
+        order += rows.ravel().tolist()
+    y = jnp.concatenate(parts, -1)[..., np.argsort(order).astype(np.int32)]
+    return y if bias is None else y + jnp.expand_dims(bias, range(y.ndim - 2))
+
+
+def _dense_parts(depends: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The rows that have the same non-zero columns, and those columns. Parts of one shape are
+    stacked along a first axis, so that they take one product."""
+    by_shape = defaultdict(list)
+    for pattern in np.unique(depends, axis=0):
+        rows, columns = np.flatnonzero((depends == pattern).all(1)), np.flatnonzero(pattern)
+        by_shape[len(rows), len(columns)].append((rows, columns))
+    stacks = (zip(*parts, strict=True) for parts in by_shape.values())
+    return [(np.array(rows, np.int32), np.array(columns, np.int32)) for rows, columns in stacks]
 
 
 def fourier(
@@ -99,7 +141,8 @@ def choose_method(
         return "fourier"  # Matrices are their own splitting, and its product is their definition.
     if method != "auto":
         return method
-    if not algebra.splits:
+    # A change of basis would mix coordinates that the table keeps apart.
+    if not algebra.splits or not algebra.dependence().left.all():
         return "literal"
     weights = math.prod(kernel_shape)
     elements = weights + positions * sum(kernel_shape[-2:])

@@ -1,6 +1,7 @@
 """The layer whose weights act from both sides, which is how quaternions and rotors rotate."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax.lax import PrecisionLike
 from jax.typing import DTypeLike
 from jaxtyping import Array, Inexact
@@ -43,5 +44,16 @@ def sandwich(
     w = jnp.moveaxis(given.kernel, 0, -1)
     with at_precision(precision):
         mirrored = algebra.reverse(w) if isinstance(algebra, Clifford) else algebra.star(w)
-        matrices = algebra.right_matrix(mirrored).mT @ algebra.left_matrix(w)
-        return given.unflattened(products.literal(matrices, given.x, given.bias, linear))
+        on_left, on_right = algebra.dependence()
+        left = _only(on_left, algebra.left_matrix(w))
+        right = _only(on_right, algebra.right_matrix(mirrored).mT)
+        depends = on_right.astype(float) @ on_left.astype(float) > 0
+        y = products.sparse_literal(right @ left, given.x, given.bias, linear, depends)
+    return given.unflattened(y)
+
+
+def _only(entries: np.ndarray, matrices: Array) -> Array:
+    """Exact zeros outside `entries`, where a weight that is not finite leaves NaN."""
+    if entries.all():
+        return matrices
+    return jnp.where(np.expand_dims(entries, tuple(range(matrices.ndim - 2))), matrices, 0)

@@ -1,8 +1,8 @@
-"""An array as the tiles of a convolution and back, by gathers and small matrix products."""
+"""An array as the tiles of a convolution and back, by gathers and short sums."""
 
 import math
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import product
 
 import jax
@@ -10,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.lax import optimization_barrier
+
+from cstar_experiments.algebras.transforms import combine
 
 #: Offsets of rows, and the axes of the result along which they vary.
 Term = tuple[np.ndarray, tuple[int, ...]]
@@ -49,7 +51,7 @@ class Side:
         rows = _gathered(a.reshape(-1, channels), terms)
         if not self._matrices:
             return rows.reshape(1, batch * self.tiles, -1)
-        return transformed(self._matrices, rows).reshape(-1, batch * self.tiles, channels)
+        return _transformed_by_sums(self._matrices, rows).reshape(-1, batch * self.tiles, channels)
 
     def collect(self, points: Array) -> Array:
         """The transpose of `spread`, without a scatter: each place gathers its copies and sums."""
@@ -57,7 +59,8 @@ class Side:
         if self._as_it_is:
             return points.reshape(batch, *self._space, -1)
         channels = points.shape[2] // (1 if self._matrices else self.size)
-        rows = transformed([matrix.T for matrix in self._matrices], points).reshape(-1, channels)
+        transposes = [matrix.T for matrix in self._matrices]
+        rows = _transformed_by_sums(transposes, points).reshape(-1, channels)
         lengths = {self._item: batch}
         for table, axes in zip(self._places, self._axes, strict=True):
             lengths.update(zip(axes, table.shape, strict=True))
@@ -84,6 +87,17 @@ def transformed(matrices: Sequence[np.ndarray], a: Array) -> Array:
         if not np.array_equal(matrix, np.eye(rows)):
             stack = np.broadcast_to(matrix.astype(a.dtype), (before, rows, columns))
             a = stack @ a.reshape(before, columns, -1)
+        before *= rows
+    return a
+
+
+def _transformed_by_sums(matrices: Sequence[np.ndarray], a: Array) -> Array:
+    """As `transformed`, but leaves out the terms with a factor of zero, which would pass on NaN."""
+    before = 1
+    for matrix in matrices:
+        rows, columns = matrix.shape
+        if not np.array_equal(matrix, np.eye(rows)):
+            a = unfused(partial(combine, matrix, axis=1), a.reshape(before, columns, -1))
         before *= rows
     return a
 

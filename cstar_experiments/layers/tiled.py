@@ -94,6 +94,7 @@ class InStrips:
         self._x = _Strips(first.inputs, span, rows * first.stride, first.before, self._count)
         self._y = _Strips(first.outputs, rows, rows, 0, self._count)
         self._inner = Tiled([first._replace(inputs=span, outputs=rows, before=0), *rest], tiles)
+        self._is_read = first.is_read()
 
     def outputs(self, x: Array, w: Array) -> Array:
         strip = self._x.reader(x)
@@ -104,6 +105,8 @@ class InStrips:
         return self._x.summed(lambda number: self._inner.by_inputs(w, strip(number)))
 
     def by_kernel(self, x: Array, y: Array) -> Array:
+        if not self._is_read.all():  # The last strip may overhang, and read such inputs.
+            x = jnp.where(self._is_read.reshape(1, -1, *[1] * (x.ndim - 2)), x, 0)
         xs, ys = self._x.reader(x), self._y.reader(y)
         return _summed(lambda number: self._inner.by_kernel(xs(number), ys(number)), self._count)
 

@@ -5,7 +5,12 @@ kernel w. Winograd's minimal filtering (Lavin and Gray, arXiv:1509.09308) writes
 
     y = Aᵀ [(G w) ⊙ (B x)],
 
-with one product for each *point*: 6 in place of 12, for 4 outputs of 3 taps. Axes multiply.
+with one product for each *point*: 4 in place of 6, for 2 outputs of 3 taps. Axes multiply.
+
+In a tile of two outputs, the first input enters only the point at 0, which only the first output
+adds up. The same holds for the last input, the point at infinity and the second output. So each
+output is computed from its own window alone. In a longer tile, inputs from outside the window
+enter and cancel, which rounding and NaN defeat: a causal convolution would read the future.
 """
 
 import math
@@ -16,14 +21,17 @@ from typing import NamedTuple
 import numpy as np
 
 #: Where polynomials are evaluated, besides infinity. Pairs ±a, ±1/a keep the rounding low.
+#: Each list needs 0, to keep the outputs of a tile apart.
 _NODES: dict[int, list[float]] = {
-    3: [1, -1],
+    3: [0, 1],
     4: [0, 1, -1],
-    5: [0.5, -0.5, 1.5, -1.5],
+    5: [0, 1, -1, 0.5],
     6: [0, 2 / 3, -2 / 3, 1.5, -1.5],
-    7: [0.5, -0.5, 1, -1, 2, -2],
+    7: [0, 0.5, -0.5, 1, -1, 2],
     8: [0, 0.5, -0.5, 1, -1, 2, -2],
 }
+#: The most outputs of a tile along one axis, for the reason above.
+_MOST_OUTPUTS = 2
 #: For 1, 2 and more axes, the most points of a phase: the rounding grows with their product.
 _MOST_POINTS = (8, 8, 6)
 #: In multiply-adds of a large product: gathering a number, and one axis of its transform.
@@ -42,6 +50,11 @@ class Axis(NamedTuple):
     dilation: int
     #: Zeros before the first input.
     before: int
+
+    def is_read(self) -> np.ndarray:
+        """For each input, whether it lies in the window of some output."""
+        starts = self.stride * np.arange(self.outputs)[:, None] - self.before
+        return np.isin(np.arange(self.inputs), starts + self.dilation * np.arange(self.taps))
 
 
 class Tiling(NamedTuple):
@@ -71,7 +84,7 @@ def tiling(axis: Axis, tile: int) -> Tiling:
         matrices = [block_diag(*b), np.vstack(a), block_diag(*g)[:, np.argsort(np.hstack(phases))]]
         offsets = np.hstack([first + axis.stride * np.arange(len(m)) for first, m in enumerate(b)])
     reads, writes = axis.stride * starts + offsets - axis.before, starts + np.arange(size)
-    inside = (reads >= 0) & (reads < axis.inputs)
+    inside = np.isin(reads, np.flatnonzero(axis.is_read()))
     return Tiling(
         np.where(inside, reads, -1), np.where(writes < axis.outputs, writes, -1), *matrices
     )
@@ -82,7 +95,8 @@ def cheapest(axes: tuple[Axis, ...], batch: int, inputs: int, outputs: int) -> t
     """The tile along each axis, for so many items and channels."""
     most = _MOST_POINTS[min(len(axes), 3) - 1]
     # A phase of r taps has r + tile − 1 points.
-    sizes = [range(1, min(6, most + 1 - math.ceil(a.taps / a.stride)) + 1) for a in axes]
+    longest = [min(_MOST_OUTPUTS, most + 1 - math.ceil(a.taps / a.stride)) for a in axes]
+    sizes = [range(1, size + 1) for size in longest]
     possible = len(axes) <= 3 and all(axis.dilation == 1 for axis in axes)
     choices = [(0,) * len(axes), *(product(*sizes) if possible else ())]
     return min(choices, key=lambda tiles: cost(axes, tiles, batch, inputs, outputs))
@@ -116,4 +130,6 @@ def _minimal_filter(outputs: int, taps: int) -> tuple[np.ndarray, np.ndarray, np
         finite = np.vander(_NODES[outputs + taps - 1], terms, increasing=True)
         return np.vstack([finite, np.eye(terms)[-1]])
 
-    return np.linalg.inv(values(outputs + taps - 1)).T, values(outputs), values(taps)
+    of_inputs = np.linalg.inv(values(outputs + taps - 1)).T
+    of_inputs[abs(of_inputs) < 1e-12] = 0  # The inverse's rounding would let those inputs in.
+    return of_inputs, values(outputs), values(taps)
