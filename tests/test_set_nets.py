@@ -41,7 +41,7 @@ def test_with_a_constant_bias_reordering_only_permutes_the_group_nets_outputs(si
 
 
 def test_a_bias_per_group_element_makes_the_order_matter():
-    outputs = under_every_order(GroupNet(SymmetricGroup(3), 10, 8, 2), sets_of(3))
+    outputs = under_every_order(GroupNet(SymmetricGroup(3), 10, 8, 2, False), sets_of(3))
     assert np.ptp(outputs.mean(-1), axis=0).max() > 1e-2
 
 
@@ -70,7 +70,7 @@ def test_both_methods_agree_with_the_definition_and_in_every_gradient(size):
     with jax.enable_x64():
         sets, gradients = sets_of(size).astype(float), []
         for method in ("literal", "fourier"):
-            net = GroupNet(SymmetricGroup(size), 3, 6, 2, method=method)
+            net = GroupNet(SymmetricGroup(size), 3, 6, 2, constant_bias=False, method=method)
             variables = {"params": randomised(net, sets)[0]}
 
             def loss(variables, net=net):
@@ -86,7 +86,7 @@ def test_both_methods_agree_with_the_definition_and_in_every_gradient(size):
 
 
 def test_the_calibrated_rule_counts_the_groups_order():
-    net = GroupNet(SymmetricGroup(3), 10, 32, 2, fan_in_init=True)
+    net = GroupNet(SymmetricGroup(3), 10, 32, 2, constant_bias=False, fan_in_init=True)
     params = jax.jit(net.init)(jax.random.key(0), sets_of(3))["params"]
     for name, fan_in in (("layer_0", 6 * 15), ("layer_1", 6 * 32)):
         for weights in params[name].values():

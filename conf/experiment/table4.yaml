@@ -9,7 +9,7 @@ task: cstar_experiments.tasks.digit_sums.DigitSums
 set_size: 3 # 2 to 6
 widths: {cstar: 32} # DeepSets of width 96 have about as many parameters
 width: ${oc.select:widths.${model.name},96}
-constant_bias: false # The paper's bias, one per group element, makes the order matter
+constant_bias: false # Asks for the bias of the paper's listing, which makes the order matter
 init: calibrated # Here U(±1/√fan_in) for weights and biases
 lr: 1e-3
 epochs: 100

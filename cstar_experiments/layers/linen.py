@@ -25,6 +25,13 @@ def declared(module: nn.Module, wanted: Parameters, dtype: DTypeLike) -> dict[st
     return joined({name: module.param(name, *made, dtype) for name, made in wanted.items()})
 
 
+def bias_choice(module: nn.Module, constant_bias: bool | None) -> bool | None:
+    """`constant_bias`; or if that is None and `module` was given a bias, whether it is constant."""
+    if constant_bias is None and module.has_variable("params", "bias"):
+        return jnp.ndim(nn.meta.unbox(module.get_variable("params", "bias"))) == 1
+    return constant_bias
+
+
 class _Layer(nn.Module):
     algebra: Algebra
     features: int
@@ -44,9 +51,8 @@ class _Layer(nn.Module):
     def _apply(self, function: Callable, kernel: Kernel, x: ArrayLike, *fields: str) -> Array:
         """`fields` are those that `function` takes under the same names."""
         bias_init = self.bias_init if self.use_bias else None
-        wanted = kernel.parameters(
-            self.kernel_init, bias_init, getattr(self, "constant_bias", True)
-        )
+        constant_bias = bias_choice(self, getattr(self, "constant_bias", True))
+        wanted = kernel.parameters(self.kernel_init, bias_init, constant_bias)
         options = {name: getattr(self, name) for name in (*fields, "dtype", "precision")}
         return function(self.algebra, x, **declared(self, wanted, self.param_dtype), **options)
 
@@ -54,7 +60,7 @@ class _Layer(nn.Module):
 class _AlgebraLayer(_Layer):
     _: KW_ONLY
     method: str = "auto"
-    constant_bias: bool = False
+    constant_bias: bool | None = None
 
 
 _WINDOW = ("strides", "padding", "kernel_dilation")
@@ -63,15 +69,16 @@ _WINDOW = ("strides", "padding", "kernel_dilation")
 class AlgebraDense(_AlgebraLayer):
     """y_o = Σ_i w_io x_i + b_o, from inputs (..., in, dim) to outputs (..., features, dim).
 
-    The parameters are `kernel` (dim, in, features) and `bias` (features, dim), whatever the
-    method. A complex field adds `kernel_imag` and `bias_imag`, and `Parametrised` adds `table`.
-    `dense` has its symmetries.
+    The parameters are `kernel` (dim, in, features) and `bias` (features, dim), or (features,) if it
+    is constant, whatever the method. A complex field adds `kernel_imag` and `bias_imag`, and
+    `Parametrised` adds `table`. `dense` has its symmetries.
 
     Attributes:
         method: `literal` multiplies by the table and `fourier` through the algebra's matrix
             blocks; `auto` takes the cheaper.
         constant_bias: One number for all of an output's coordinates, which keeps a layer over a
-            group equivariant.
+            group equivariant. By default a new bias is constant over a group, and only there; a
+            bias that the layer is given keeps its shape.
         kernel_init: By default uniform, such that the output has the input's variance.
 
     >>> import jax

@@ -12,7 +12,7 @@ from jaxtyping import Array
 from cstar_experiments.algebras import Algebra
 from cstar_experiments.layers.activations import activate_length
 from cstar_experiments.layers.dropout import check_rate, drop_elements
-from cstar_experiments.layers.linen import declared
+from cstar_experiments.layers.linen import bias_choice, declared
 from cstar_experiments.layers.normalisation import batch_norm, group_count, group_norm, layer_norm
 from cstar_experiments.layers.operands import checked_input
 from cstar_experiments.layers.parameters import Initializer, initial_moments, norm_parameters
@@ -22,7 +22,7 @@ class _Norm(nn.Module):
     algebra: Algebra
     _: KW_ONLY
     whiten: bool = False
-    constant_bias: bool = False
+    constant_bias: bool | None = None
     epsilon: float = 1e-6
     use_bias: bool = True
     use_scale: bool = True
@@ -38,7 +38,7 @@ class _Norm(nn.Module):
             self.scale_init if self.use_scale else None,
             self.bias_init if self.use_bias else None,
             self.whiten,
-            self.constant_bias,
+            bias_choice(self, self.constant_bias),
         )
         options = {
             key: getattr(self, key) for key in ("whiten", "constant_bias", "epsilon", "dtype")
@@ -52,7 +52,8 @@ class AlgebraBatchNorm(_Norm):
     Attributes:
         whiten: Decorrelates an element's coordinates, in place of scaling its length.
         constant_bias: One mean and one bias for all coordinates, which keeps a net over a group
-            equivariant.
+            equivariant. By default it is on over a group, unless the layer whitens or is given a
+            bias for each coordinate.
     """
 
     use_running_average: bool | None = None

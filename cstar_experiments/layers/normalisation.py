@@ -17,7 +17,12 @@ from jaxtyping import Array, Float, Inexact
 from cstar_experiments.algebras import Algebra, AlgebraError
 from cstar_experiments.algebras.base import check_count
 from cstar_experiments.algebras.numerics import widened
-from cstar_experiments.layers.operands import checked_input, checked_shape, common_type
+from cstar_experiments.layers.operands import (
+    checked_input,
+    checked_shape,
+    common_type,
+    constant_by_default,
+)
 
 #: The share by which variances are raised if rounding has left a covariance indefinite.
 _SHRINKAGE = 1e-3
@@ -40,7 +45,7 @@ def batch_norm(
     moments: tuple[Array, Array] | None = None,
     *,
     whiten: bool = False,
-    constant_bias: bool = False,
+    constant_bias: bool | None = None,
     epsilon: float = 1e-5,
     axis_name: str | None = None,
     dtype: DTypeLike | None = None,
@@ -59,12 +64,17 @@ def batch_norm(
             coordinates' covariance plus ε. It keeps no symmetry of the coordinates.
         constant_bias: The mean, like the bias, is one number for all coordinates. The layer then
             commutes with their permutations, such as a group's, under running averages too.
+            By default the shape of `bias` decides; without a bias, it is on over a group.
         axis_name: A mapped axis over which the batch is spread.
         dtype: Of the outputs. Moments are taken in single precision at least.
     """
     x = checked_input(algebra, x)
     features, dim = x.shape[-2:]
     rows = widened(x).reshape(math.prod(x.shape[:-2]), features, dim)
+    if constant_bias is None and bias is None:
+        constant_bias = constant_by_default(algebra, whiten)
+    elif constant_bias is None:
+        constant_bias = _is_constant(bias, whiten)
     _check_options(whiten, constant_bias, epsilon)
     if moments is None:
         mean, var = _moments(rows, features, whiten, constant_bias, axis_name)
@@ -83,7 +93,7 @@ def layer_norm(
     bias: Inexact[Array, "features ..."] | None = None,
     *,
     whiten: bool = False,
-    constant_bias: bool = False,
+    constant_bias: bool | None = None,
     epsilon: float = 1e-6,
     dtype: DTypeLike | None = None,
 ) -> Inexact[Array, "*batch features dim"]:
@@ -110,7 +120,7 @@ def group_norm(
     *,
     num_groups: int,
     whiten: bool = False,
-    constant_bias: bool = False,
+    constant_bias: bool | None = None,
     epsilon: float = 1e-6,
     dtype: DTypeLike | None = None,
 ) -> Inexact[Array, "items *space features dim"]:
@@ -119,6 +129,9 @@ def group_norm(
     if x.ndim < 3:
         raise AlgebraError(f"Group normalisation needs a first axis of items; got {x.shape}.")
     groups = group_count(x.shape[-2], num_groups, None)
+    if constant_bias is None:
+        # With no running averages, only a bias can break a group's symmetry.
+        constant_bias = _is_constant(bias, whiten)
     _check_options(whiten, constant_bias, epsilon)
     rows = widened(x).reshape(len(x), math.prod(x.shape[1:-2]), *x.shape[-2:])
     moments = _moments(rows, groups, whiten, constant_bias, None)
@@ -139,6 +152,10 @@ def group_count(features: int, num_groups: int | None, group_size: int | None) -
 def scale_shape(algebra: Algebra, features: int, whiten: bool) -> tuple[int, ...]:
     """That of the scale, and of the variance."""
     return (features, algebra.dim, algebra.dim) if whiten else (features,)
+
+
+def _is_constant(bias: Array | None, whiten: bool) -> bool:
+    return bias is not None and jnp.ndim(bias) == 1 and not whiten
 
 
 def _check_options(whiten: bool, constant_bias: bool, epsilon: float) -> None:

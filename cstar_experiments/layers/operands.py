@@ -10,8 +10,9 @@ from jax.lax import Precision, PrecisionLike
 from jax.typing import DTypeLike
 from jaxtyping import Array, ArrayLike
 
-from cstar_experiments.algebras import Algebra, AlgebraError
+from cstar_experiments.algebras import Algebra, AlgebraError, GroupAlgebra
 from cstar_experiments.algebras.base import check_count
+from cstar_experiments.layers.corrections import correction_applies
 
 
 class Operands(NamedTuple):
@@ -105,6 +106,16 @@ def check_groups(inputs: int, outputs: int, groups: int) -> None:
             f"feature_group_count is {groups}, which must divide both the {inputs} input features "
             f"and the {outputs} output features."
         )
+
+
+def constant_by_default(algebra: Algebra, whiten: bool = False) -> bool:
+    """Whether a bias or a running mean is one number for all coordinates, unless a user chooses.
+
+    Over a group it is, since one for each group element would break the layer's equivariance.
+    Whitening breaks that anyway.
+    """
+    has_symmetry = isinstance(algebra, GroupAlgebra) and algebra.dim > 1 and not whiten
+    return has_symmetry and correction_applies()
 
 
 def common_type(dtype: DTypeLike | None, *arrays: ArrayLike | None) -> Any:

@@ -13,7 +13,7 @@ from cstar_experiments.algebras import Algebra, AlgebraError, Parametrised
 from cstar_experiments.algebras.base import check_count
 from cstar_experiments.layers.initialisers import uniform
 from cstar_experiments.layers.normalisation import Moments, scale_shape
-from cstar_experiments.layers.operands import check_algebra, check_groups
+from cstar_experiments.layers.operands import check_algebra, check_groups, constant_by_default
 from cstar_experiments.layers.plane_groups import motions
 from cstar_experiments.layers.windows import Sizes, Window
 
@@ -30,7 +30,10 @@ class Kernel(NamedTuple):
     gain: np.ndarray
 
     def parameters(
-        self, kernel_init: Initializer | None, bias_init: Initializer | None, constant_bias: bool
+        self,
+        kernel_init: Initializer | None,
+        bias_init: Initializer | None,
+        constant_bias: bool | None,
     ) -> Parameters:
         """Without `bias_init` there is no bias."""
         algebra = self.algebra
@@ -103,7 +106,7 @@ def norm_parameters(
     scale_init: Initializer | None,
     bias_init: Initializer | None,
     whiten: bool,
-    constant_bias: bool,
+    constant_bias: bool | None,
 ) -> Parameters:
     check_algebra(algebra)
     check_count("The number of features", features)
@@ -111,7 +114,7 @@ def norm_parameters(
     if scale_init is not None:
         init = _on_diagonal(scale_init) if whiten else scale_init
         found["scale"] = (init, scale_shape(algebra, features, whiten))
-    return found | _bias(algebra, features, bias_init, constant_bias)
+    return found | _bias(algebra, features, bias_init, constant_bias, whiten)
 
 
 def initial_moments(algebra: Algebra, features: int, whiten: bool) -> Moments:
@@ -130,9 +133,18 @@ def joined(values: Mapping[str, Array]) -> dict[str, Any]:
     }
 
 
-def _bias(algebra: Algebra, features: int, init: Initializer | None, constant: bool) -> Parameters:
-    shape = (features,) if constant else (features, algebra.dim)
-    return {} if init is None else _in_field(algebra, "bias", init, shape)
+def _bias(
+    algebra: Algebra,
+    features: int,
+    init: Initializer | None,
+    constant: bool | None,
+    whiten: bool = False,
+) -> Parameters:
+    if init is None:
+        return {}
+    if constant is None:
+        constant = constant_by_default(algebra, whiten)
+    return _in_field(algebra, "bias", init, (features,) if constant else (features, algebra.dim))
 
 
 def _in_field(algebra: Algebra, name: str, init: Initializer, shape: tuple[int, ...]) -> Parameters:

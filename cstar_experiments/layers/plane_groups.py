@@ -113,14 +113,40 @@ def move_features(group: Algebra, x: AnyArray, g: int) -> AnyArray:
 def motions(group: Algebra) -> list[tuple[int, bool]]:
     """For each element, its quarter turns, and whether it mirrors before it turns."""
     check_algebra(group)
-    mirrors = isinstance(group, DihedralGroup)
-    turns = group.dim // 2 if mirrors else group.dim
-    if not isinstance(group, Real | CyclicGroup | DihedralGroup) or 4 % turns:
+    if not moves_pixels(group):
         raise AlgebraError(
             f"The algebra '{group.name}' does not move a grid of pixels. Take the cyclic group of "
             "order 4, 2 or 1, the dihedral group of so many sides, or the real numbers."
         )
+    turns = _turn_count(group)
     return [(g % turns * 4 // turns, g >= turns) for g in range(group.dim)]
+
+
+def moves_pixels(algebra: Algebra) -> bool:
+    """Whether it is the algebra of a group of quarter turns and mirrors."""
+    return isinstance(algebra, Real | CyclicGroup | DihedralGroup) and 4 % _turn_count(algebra) == 0
+
+
+def asymmetry(group: Algebra, window: Window, space: tuple[int, ...]) -> str | None:
+    """Why the group does not map the windows' places on a picture onto each other, if so."""
+    turns = {turns for turns, _ in motions(group)}
+    rows, columns = axes = window.axes(space)
+    pads = window.pads(space)
+    same = rows[2:5] == columns[2:5] and (isinstance(window.padding, str) or pads[0] == pads[1])
+    if 1 in turns and not same:
+        return (
+            f"A quarter turn of '{group.name}' swaps rows and columns, so both need the same "
+            "window size, strides, padding and dilation."
+        )
+    for axis, span, reversed_ in zip(axes, window.spans, (2 in turns, group.dim > 1), strict=True):
+        after = (axis.outputs - 1) * axis.stride + span - axis.inputs - axis.before
+        if reversed_ and after != axis.before:
+            return (
+                f"Along an axis of {axis.inputs}, windows of {span} with stride {axis.stride} "
+                f"overhang by {axis.before} at one end and {after} at the other, so the layer "
+                f"would not be equivariant to '{group.name}'."
+            )
+    return None
 
 
 def checked_picture(x: ArrayLike) -> Array:
@@ -130,6 +156,10 @@ def checked_picture(x: ArrayLike) -> Array:
             f"Pictures have the shape (..., height, width, channels); got {x.shape}."
         )
     return x
+
+
+def _turn_count(group: Algebra) -> int:
+    return group.dim // 2 if isinstance(group, DihedralGroup) else group.dim
 
 
 def _largest(x: Array) -> Array:
@@ -162,31 +192,10 @@ def _convolved(
     window: Window,
 ) -> Array:
     """One plain convolution, in which the outputs at g see the kernel moved by g⁻¹."""
-    _check_symmetric(group, window, given.x.shape[1:3])
+    if cause := asymmetry(group, window, given.x.shape[1:3]):
+        raise AlgebraError(f"{cause} Change the kernel_size, strides, padding or kernel_dilation.")
     # A mirroring element is its own inverse.
     inverses = [(turns if mirrored else -turns, mirrored) for turns, mirrored in motions(group)]
     each = zip(jnp.unstack(left, axis=-2), inverses, strict=True)
     moved = jnp.stack([_moved(kernel, *inverse, 0) for kernel, inverse in each], -2)
     return given.unflattened(products.literal(moved, given.x, given.bias, window.convolve))
-
-
-def _check_symmetric(group: Algebra, window: Window, space: tuple[int, ...]) -> None:
-    """The windows' places have to map onto each other under the group."""
-    turns = {turns for turns, _ in motions(group)}
-    rows, columns = axes = window.axes(space)
-    pads = window.pads(space)
-    same = rows[2:5] == columns[2:5] and (isinstance(window.padding, str) or pads[0] == pads[1])
-    if 1 in turns and not same:
-        raise AlgebraError(
-            f"A quarter turn of '{group.name}' swaps rows and columns, so both need the same "
-            "kernel_size, strides, padding and kernel_dilation."
-        )
-    for axis, span, reversed_ in zip(axes, window.spans, (2 in turns, group.dim > 1), strict=True):
-        after = (axis.outputs - 1) * axis.stride + span - axis.inputs - axis.before
-        if reversed_ and after != axis.before:
-            raise AlgebraError(
-                f"Along an axis of {axis.inputs}, windows of {span} with stride {axis.stride} "
-                f"overhang by {axis.before} at one end and {after} at the other, so the layer "
-                f"would not be equivariant to '{group.name}'. Change the padding, kernel_size or "
-                "strides; or use a stride of 1, and pool."
-            )

@@ -10,7 +10,9 @@ from jaxtyping import Array, Inexact
 
 from cstar_experiments.algebras import Algebra, AlgebraError
 from cstar_experiments.algebras.numerics import length, widened
+from cstar_experiments.layers.corrections import correction_applies
 from cstar_experiments.layers.operands import checked_input
+from cstar_experiments.layers.plane_groups import asymmetry, moves_pixels
 from cstar_experiments.layers.sides import unfused
 from cstar_experiments.layers.windows import Padding, Sizes, Window
 
@@ -26,6 +28,7 @@ def max_pool(
     padding: Padding = "VALID",
     *,
     on: str = "coordinates",
+    check_symmetry: bool = True,
 ) -> Inexact[Array, "... features dim"]:
     """The largest of each window, over the axes before the features. The stride defaults to 1.
 
@@ -33,6 +36,8 @@ def max_pool(
         on: `coordinates` takes the largest of each coordinate, and of real and imaginary parts
             separately; it commutes with their permutations. `length` takes the longest element,
             or the first of equally long ones; it commutes with every map that keeps lengths.
+        check_symmetry: Over the group of p4 or p4m, or a subgroup, refuses windows that do not lie
+            symmetrically on the picture, as `group_conv` does.
 
     >>> from cstar_experiments.algebras import Complex
     >>> x = jnp.array([[[1.0, 2.0]], [[3.0, -4.0]]])
@@ -42,6 +47,8 @@ def max_pool(
     if on not in ("coordinates", "length"):
         raise AlgebraError(f"Pooling acts on coordinates or length; got '{on}'.")
     x, window = _checked(algebra, x, window_shape, strides, padding)
+    if check_symmetry:
+        _check_symmetry(algebra, window, _space(x, window))
     if on == "length":
         return _longest(x, window)
     if jnp.iscomplexobj(x):
@@ -56,9 +63,16 @@ def avg_pool(
     strides: Sizes | None = None,
     padding: Padding = "VALID",
     count_include_pad: bool = True,
+    *,
+    check_symmetry: bool = True,
 ) -> Inexact[Array, "... features dim"]:
-    """The mean of each window. It commutes with every linear map of the coordinates."""
+    """The mean of each window. It commutes with every linear map of the coordinates.
+
+    `check_symmetry` is as in `max_pool`.
+    """
     x, window = _checked(algebra, x, window_shape, strides, padding)
+    if check_symmetry:
+        _check_symmetry(algebra, window, _space(x, window))
     total = jax.lax.reduce_window(widened(x), 0.0, jax.lax.add, *_geometry(x, window))
     if count_include_pad:
         return (total / math.prod(window.size)).astype(x.dtype)
@@ -76,6 +90,22 @@ def _checked(
     if (np.max(window.pads(_space(x, window)), 1) >= window.size).any():
         raise AlgebraError(f"padding is {padding}, which leaves windows of {window.size} empty.")
     return x, window
+
+
+def _check_symmetry(algebra: Algebra, window: Window, space: tuple[int, ...]) -> None:
+    """The picture's rows and columns are the last two axes of the window."""
+    if len(space) < 2 or algebra.dim == 1 or not moves_pixels(algebra):
+        return
+    padding = window.padding if isinstance(window.padding, str) else window.padding[-2:]
+    plane, picture = Window.of(window.size[-2:], window.strides[-2:], padding), space[-2:]
+    if plane.size == picture and not np.any(plane.pads(picture)):
+        return  # One window holds the whole picture, which may be oblong.
+    if (cause := asymmetry(algebra, plane, picture)) and correction_applies():
+        raise AlgebraError(
+            f"{cause} Change the window_shape, strides or padding: with a stride of 2, an odd side "
+            "takes windows of 3. If the group does not turn your pictures, pass "
+            "check_symmetry=False."
+        )
 
 
 def _space(x: Array, window: Window) -> tuple[int, ...]:

@@ -11,7 +11,8 @@ from jaxtyping import Array, Float
 
 from cstar_experiments.algebras import AlgebraError, SymmetricGroup
 from cstar_experiments.layers.dropout import dropped
-from cstar_experiments.layers.linen import AlgebraDense
+from cstar_experiments.layers.linen import AlgebraDense, bias_choice
+from cstar_experiments.layers.operands import constant_by_default
 from cstar_experiments.nets.deepsets import fan_in_uniform
 
 
@@ -30,22 +31,23 @@ def lift(
 class GroupNet(nn.Module):
     """`lift`, then `depth` dense layers over the group algebra with leaky ReLU between them.
 
-    The output has logits for each group element. With `constant_bias`, reordering a set only
-    permutes them, so their mean ignores the order.
+    The output has logits for each group element. Reordering a set only permutes them, so their
+    mean ignores the order.
 
     >>> import jax
     >>> net = GroupNet(SymmetricGroup(3), outputs=10, width=32)
     >>> sets = jnp.ones((5, 3, 32))
     >>> logits, variables = jax.eval_shape(net.init_with_output, jax.random.key(0), sets)
     >>> logits.shape, sum(leaf.size for leaf in jax.tree.leaves(variables))
-    ((5, 10, 6), 33276)
+    ((5, 10, 6), 32746)
     """
 
     group: SymmetricGroup
     outputs: int
     width: int
     depth: int = 4
-    constant_bias: bool = False
+    #: As for `AlgebraDense`. False is the paper's listing, whose outputs depend on the order.
+    constant_bias: bool | None = None
     #: As for `AlgebraDense`. All but `literal` also take a shortcut through the first layer.
     method: str = "auto"
     #: As for `DeepSet`; fan_in counts every coordinate of every input.
@@ -102,7 +104,7 @@ class _LiftedDense(nn.Module):
 
     group: SymmetricGroup
     features: int
-    constant_bias: bool
+    constant_bias: bool | None
     kernel_init: Initializer
     bias_init: Initializer
 
@@ -113,7 +115,10 @@ class _LiftedDense(nn.Module):
         _, size, inputs = sets.shape
         order, features = self.group.dim, self.features
         kernel = self.param("kernel", self.kernel_init, (order, size * inputs, features), "float32")
-        bias_shape = (features,) if self.constant_bias else (features, order)
+        constant = bias_choice(self, self.constant_bias)
+        if constant is None:
+            constant = constant_by_default(self.group)
+        bias_shape = (features,) if constant else (features, order)
         bias = self.param("bias", self.bias_init, bias_shape, "float32")
         sends = np.eye(size, dtype=np.float32)[self.group.permutations]  # [g, i, m]: g(i) = m
         summed = jnp.tensordot(sends, kernel.reshape(order, size, inputs, features), ((0, 1),) * 2)

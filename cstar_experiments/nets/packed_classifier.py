@@ -66,6 +66,8 @@ class PackedClassifier(nn.Module):
         x = pack(algebra, _patches(x) if self.convolutional else x.reshape(batch, -1))
         for depth, width in enumerate(self.widths):
             options: dict[str, Any] = {"method": self.method, "name": f"layer_{depth}"}
+            # Packed pixels have no symmetry to keep, so a group's net gets a whole bias too.
+            options["constant_bias"] = False
             if self._convolves(depth):
                 x = AlgebraConv(algebra, width, (KERNEL, KERNEL), strides=STRIDE, **options)(x)
             else:

@@ -54,7 +54,9 @@ class PlaneCNN(nn.Module):
             x = self.nonlinearity(x)
             if layer == POOLED:
                 # On an odd side, windows of 2 would miss the last row, and break the symmetry.
-                x = max_pool(group, x, [2 + side % 2 for side in x.shape[1:3]], 2)
+                # Each window follows its own side, so they turn with an oblong picture.
+                window = [2 + side % 2 for side in x.shape[1:3]]
+                x = max_pool(group, x, window, 2, check_symmetry=False)
             else:
                 x = dropped(self, x, self.dropout, shared=-1, mask=coarse_mask)
         size = (LAST_KERNEL, LAST_KERNEL)

@@ -29,7 +29,7 @@ class AlgebraConv(Layer):
         kernel_dilation: Sizes | None = 1,
         feature_group_count: int = 1,
         method: str = "auto",
-        constant_bias: bool = False,
+        constant_bias: bool | None = None,
         rngs: nnx.Rngs,
         **options: Unpack[Options],
     ) -> None:
@@ -57,7 +57,7 @@ class AlgebraConvTranspose(Layer):
         kernel_dilation: Sizes | None = 1,
         transpose_kernel: bool = False,
         method: str = "auto",
-        constant_bias: bool = False,
+        constant_bias: bool | None = None,
         rngs: nnx.Rngs,
         **options: Unpack[Options],
     ) -> None:
@@ -82,7 +82,7 @@ class AlgebraSpectralConv(Layer):
         modes: Sizes,
         *,
         method: str = "auto",
-        constant_bias: bool = False,
+        constant_bias: bool | None = None,
         rngs: nnx.Rngs,
         **options: Unpack[Options],
     ) -> None:

@@ -61,7 +61,7 @@ class Layer(Weighted):
         self,
         kernel: Kernel,
         rngs: nnx.Rngs,
-        constant_bias: bool,
+        constant_bias: bool | None,
         own: Mapping[str, Any],
         *,
         use_bias: bool = True,
@@ -96,7 +96,7 @@ class AlgebraDense(Layer):
         out_features: int,
         *,
         method: str = "auto",
-        constant_bias: bool = False,
+        constant_bias: bool | None = None,
         rngs: nnx.Rngs,
         **options: Unpack[Options],
     ) -> None:

@@ -14,6 +14,7 @@ from cstar_experiments.algebras import Algebra
 from cstar_experiments.algebras.base import check_count
 from cstar_experiments.layers.dropout import check_rate
 from cstar_experiments.layers.normalisation import group_count
+from cstar_experiments.layers.operands import constant_by_default
 from cstar_experiments.layers.parameters import Initializer, initial_moments, norm_parameters
 from cstar_experiments.nnx.linear import Weighted
 
@@ -22,7 +23,7 @@ class NormOptions(TypedDict, total=False):
     """What every normalisation takes, with the defaults of its linen namesake."""
 
     whiten: bool
-    constant_bias: bool
+    constant_bias: bool | None
     use_bias: bool
     use_scale: bool
     bias_init: Initializer
@@ -39,7 +40,7 @@ class _Norm(Weighted):
         *,
         epsilon: float = 1e-6,
         whiten: bool = False,
-        constant_bias: bool = False,
+        constant_bias: bool | None = None,
         use_bias: bool = True,
         use_scale: bool = True,
         bias_init: Initializer = nnx.initializers.zeros,
@@ -97,10 +98,13 @@ class AlgebraBatchNorm(_Norm):
         rngs: nnx.Rngs,
         **options: Unpack[NormOptions],
     ) -> None:
+        whiten = options.get("whiten", False)
+        if options.get("constant_bias") is None and not options.get("use_bias", True):
+            options["constant_bias"] = constant_by_default(algebra, whiten)  # For the mean.
         super().__init__(algebra, num_features, epsilon=epsilon, rngs=rngs, **options)
         self.use_running_average, self.momentum = use_running_average, momentum
         self.axis_name = axis_name
-        start = initial_moments(algebra, num_features, options.get("whiten", False))
+        start = initial_moments(algebra, num_features, whiten)
         self.mean, self.var = nnx.BatchStat(start.mean), nnx.BatchStat(start.var)
 
     def __call__(self, x: Array, use_running_average: bool | None = None) -> Array:
