@@ -76,6 +76,11 @@ def test_other_data_gets_its_own_table_without_the_papers_values(records, tmp_pa
     assert rows(custom)["Mean"] == ["31.00 (n=1)", "10.00"]
 
 
+def test_a_table_of_chairs_names_its_density(tmp_path):
+    (table,) = built("table5", [record(tmp_path, "matrix", 0, [30, 32], density="relu")], Table)
+    assert "density=relu" in table.title
+
+
 def test_each_tile_stands_under_its_own_labels(records):
     order = [GREY["truth"], GREY["diagonal"], GREY["matrix"]]
     objects, views = built("figure4", records, Figure)[0], built("figure8", records, Figure)[0]

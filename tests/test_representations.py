@@ -10,9 +10,11 @@ from skimage.metrics import peak_signal_noise_ratio
 from view_files import PICTURES, POSES, SIZE, learnit, srn, synthetic
 
 from cstar_experiments.algebras import BlockDiagonal, Diagonal, Matrices
+from cstar_experiments.cli.python import composed
 from cstar_experiments.data.cameras import Camera, orbit_pose, rays
 from cstar_experiments.errors import InputError
 from cstar_experiments.nets.fields import (
+    DENSITIES,
     PixelGrid,
     axis_frequencies,
     fourier_features,
@@ -186,6 +188,12 @@ def test_a_dead_density_is_flagged_and_scores_as_white_on_the_held_out_views(tmp
     assert (dead["empty"], alive["empty"], results.metrics["empty_renders"]) == (True, False, 1)
     assert results.pictures["turntable"].shape == (2, SIZE, 2 * SIZE, 3)
     np.testing.assert_array_equal(results.pictures["truth"][:, :SIZE], np.vstack(PICTURES[3:]))
+
+
+@pytest.mark.parametrize("choice", ["protocol=paper", "protocol=fair", "scale=smoke"])
+def test_the_default_density_has_a_gradient_where_the_net_is_negative(choice):
+    density = DENSITIES[composed("experiment=table5", choice)[0].density]
+    assert jax.grad(density)(-5.0) > 0
 
 
 def test_without_data_the_built_in_chairs_are_used_and_named(tmp_path, capsys):

@@ -15,7 +15,7 @@ resolution: 64
 batch_size: 4 # Views of each object in a step
 rays: 32 # In each of those views
 samples: 128 # Points on a ray
-density: relu # or softplus
+density: softplus # Or relu, as in Tancik et al., which can die and leave an object white
 frequencies: 20 # Per axis, from 1 to top_frequency
 top_frequency: 256
 val_views: 0 # Training views of each object that are held out for validation

@@ -1,6 +1,5 @@
 # @package _global_
-# In so short a run, ReLU density can die and high frequencies only add noise.
-density: softplus
+# In so short a run, high frequencies only add noise.
 top_frequency: 32
 width: 64
 samples: 48

@@ -1,3 +1,2 @@
 # @package _global_
-density: softplus
 val_views: 5

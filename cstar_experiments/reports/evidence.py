@@ -156,6 +156,8 @@ def _signals(measure: Measure, records: Sequence[Record]) -> Iterator[Evidence]:
             empty = any(one.get("empty") for one in fitted)
             where = f"{dataset}, {variant.shared['steps']:,} steps"
             named = {key: value for key, value in variant.distinct.items() if key != "steps"}
+            if "density" in variant.shared:
+                named["density"] = variant.shared["density"]
             gaps = [measure(*pair) for pair in pairs]
             yield Evidence(replace(variant, distinct=named), where, gaps, empty)
 

@@ -135,11 +135,13 @@ def figure8(records: Sequence[Record]) -> Iterator[Figure]:
 
 
 def _groups(records: Sequence[Record], dataset: str) -> Iterator[tuple[Variant, Cells]]:
-    """The variants, `dataset` first and each with its data set in its title, and their nets."""
+    """The variants, `dataset` first and and their nets. A title names the data set and density."""
     records, controls = set_apart(records)
     found = [variant for variant in variants(records, ("algebra", "algebra.")) if variant.cells]
     for variant in sorted(found, key=lambda variant: variant.shared["dataset"] != dataset):
         distinct = {"dataset": variant.shared["dataset"], **variant.distinct}
+        if "density" in variant.shared:
+            distinct["density"] = variant.shared["density"]
         labelled = {net_label(cell[0]): cell for cell in variant.cells}
         order = [*(label for label in PAIR if label in labelled), *sorted(labelled.keys() - PAIR)]
         own = [control for cell in variant.cells for control in controls.get(cell[0].folder, ())]
