@@ -131,6 +131,19 @@ def test_a_file_may_hold_other_arrays_and_a_grid_in_float32(tmp_path):
     np.testing.assert_allclose(task.functions.basis_at(task.splits["test"].grid)[-1], 1)
 
 
+def test_subsets_of_a_sorted_file_come_from_all_of_it(tmp_path):
+    numbered = np.arange(1.0, 65)[:, None] * np.ones(20)
+    arrays = dict.fromkeys(("x_train", "y_train", "x_test", "y_test"), numbered)
+    source = *smoke("operators"), *running_integrals(tmp_path / "pairs.npz", **arrays)
+    some = composed_run(*source, "train_size=32", "val_size=16", "test_size=16")
+    numbers = {name: pairs.inputs[:, 0, 0] for name, pairs in some.task.splits.items()}
+    assert all(24 < own.mean() < 41 for own in numbers.values())
+    assert not set(numbers["train"]) & set(numbers["val"])
+    whole = composed_run(*source, "train_size=null", "test_size=null")
+    np.testing.assert_array_equal(whole.task.splits["train"].inputs[..., 0], numbered)
+    assert (some.revision, whole.revision) == (2, 1)
+
+
 def test_a_file_is_not_resampled(cstar, tmp_path):
     _, *source = running_integrals(tmp_path / "pairs.npz")
     assert "its own grid" in cstar.refused(*smoke("operators"), *source, "dataset.points=8")

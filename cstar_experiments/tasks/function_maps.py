@@ -78,6 +78,9 @@ class FunctionMaps(NetTask[FunctionMapSettings]):
                     f"train_size and val_size take {self.train_size + s.val_size} functions, but "
                     f"{s.dataset.path} has {stored} to train on."
                 )
+            tests = [len(pairs.inputs) for name, pairs in self._file.items() if name != "train"]
+            if self.train_size < stored or (s.test_size and s.test_size < max(tests)):
+                self.extra_revision = 1  # Revision 1 took such subsets from the file's ends.
             if s.dataset.points != FunctionDataset.points:
                 raise InputError(f"{s.dataset.path} has its own grid. Leave dataset.points out.")
             for split, pairs in self.splits.items():
@@ -122,10 +125,10 @@ class FunctionMaps(NetTask[FunctionMapSettings]):
         s, end = self.settings, self.train_size + self.settings.val_size
         tests = min(GENERATED_TEST, s.test_size or GENERATED_TEST)
         given = self._file or function_pairs.generated_pairs(s.dataset.points, end, tests)
-        splits = {name: pairs.take(slice(s.test_size)) for name, pairs in given.items()}
-        splits["train"] = given["train"].take(slice(self.train_size))
+        splits = {name: self._subset(pairs, slice(s.test_size)) for name, pairs in given.items()}
+        splits["train"] = self._subset(given["train"], slice(self.train_size))
         if s.val_size:
-            splits["val"] = given["train"].take(slice(-s.val_size, None))
+            splits["val"] = self._subset(given["train"], slice(-s.val_size, None))
         return splits
 
     @cached_property
@@ -204,6 +207,13 @@ class FunctionMaps(NetTask[FunctionMapSettings]):
             return y[..., 0] if x.ndim == 2 and y.shape[-1] == 1 else y
 
         return Predictor(outputs)
+
+    def _subset(self, pairs: Pairs, part: slice) -> Pairs:
+        """A file may be sorted, so its part is that of one fixed random order."""
+        if not self._file:
+            return pairs.take(part)
+        rows = np.sort(np.random.default_rng(0).permutation(len(pairs.inputs))[part])
+        return Pairs(pairs.grid, pairs.inputs[rows], pairs.outputs[rows])
 
     def _check_grid(self, grid: np.ndarray) -> None:
         """The cells at the two ends would hide an interval that is too long."""
