@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 import sys
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from cstar_experiments.cli.keys import (
     validated,
     values_of,
 )
+from cstar_experiments.cli.layer_defaults import CORRECTED, revised_task
 from cstar_experiments.errors import InputError
 from cstar_experiments.records.identity import IMPLIED, digest
 from cstar_experiments.records.sources import import_folders, is_outside, look_in, targets_in
@@ -80,13 +81,14 @@ def build_run(cfg: Any) -> Run:
     data_dir = (options.data_dir or default_data_dir()).expanduser()
     nodes = _nodes(cfg, kind, follow_data(cfg, kind, data_dir))
     raw: Any = OmegaConf.to_container(cfg.algebra) if "algebra" in nodes else None
-    task = make_task(kind, settings_from(kind, nodes, raw), data_dir)
+    settings = settings_from(kind, nodes, raw)
+    task = revised_task(partial(make_task, kind, settings, data_dir), kind, settings)
     _check_task(task, data_dir)
     training = _training(cfg, task)
 
     paths = {"data_dir": data_dir, **paths_in(task.settings)}
     paths |= {f"code.{number}": folder for number, folder in enumerate(import_folders())}
-    origin: dict[str, Any] = {"task": cfg.task}
+    origin: dict[str, Any] = {"task": cfg.task, **CORRECTED}
     if "algebra" in nodes:
         origin["algebra"] = plain(nodes["algebra"])
         if table := nodes["algebra"].get("path"):

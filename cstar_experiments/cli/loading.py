@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from omegaconf import OmegaConf
 from cstar_experiments.cli.cells import make_task, settings_from
 from cstar_experiments.cli.components import packaged_algebra, with_source
 from cstar_experiments.cli.keys import CHOICES, names, task_class
+from cstar_experiments.cli.layer_defaults import defaults_of
 from cstar_experiments.errors import InputError
 from cstar_experiments.records.newcomers import (
     is_newcomer,
@@ -115,8 +117,12 @@ class Trained:
         predictor = Classification.predictor(task, jax.device_put(params))
         return Trained(record, task, params, predictor, True, file)
 
-    def _precision(self) -> Any:
-        return jax.default_matmul_precision(PRECISIONS[self.task.settings.precision])
+    @contextmanager
+    def _precision(self) -> Iterator[None]:
+        """The run's precision, and the layers' defaults that it was trained with."""
+        precision = PRECISIONS[self.task.settings.precision]
+        with jax.default_matmul_precision(precision), defaults_of(self.record):
+            yield
 
 
 def load(run: str | Path | Record, data: str | Path | None = None) -> Trained:
@@ -130,6 +136,11 @@ def load(run: str | Path | Record, data: str | Path | None = None) -> Trained:
         whole = load(file.absolute().parents[1], data)
         return whole._newcomer(*load_newcomer(file, whole.params), file)
     record = read_record(run.folder if isinstance(run, Record) else run_folder(run))
+    with defaults_of(record):
+        return _rebuilt(record, data)
+
+
+def _rebuilt(record: Record, data: str | Path | None) -> Trained:
     paths = _paths(record.folder) | ({"dataset.path": Path(data).expanduser()} if data else {})
     look_in(path for key, path in paths.items() if key.startswith("code."))
     params, kind = load_weights(record.folder), _task_class(record)
