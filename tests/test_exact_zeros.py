@@ -47,12 +47,12 @@ def assert_same_zeros(fast, definition, x, places, values=(1e6, np.nan)):
 
 
 @pytest.mark.parametrize("framework", ["linen", slow("nnx")])
-def test_a_causal_convolution_does_not_read_the_future(framework):
-    x = draw(H, 8, 64, 32, 4)
+def test_a_causal_convolution_does_not_read_the_future(framework, largest_tiles):
+    x = draw(H, 2, 40, 3, 4)
     if framework == "nnx":
-        function = algebra_nnx.AlgebraConv(H, 32, 32, 3, padding="CAUSAL", rngs=nnx.Rngs(0))
+        function = algebra_nnx.AlgebraConv(H, 3, 3, 3, padding="CAUSAL", rngs=nnx.Rngs(0))
     else:
-        layer = nets.AlgebraConv(H, 32, 3, padding="CAUSAL")
+        layer = nets.AlgebraConv(H, 3, 3, padding="CAUSAL")
         function = partial(jit(layer.apply), random_variables(layer, x))
     before = np.asarray(function(x))
     for start in range(30, 36):

@@ -161,7 +161,7 @@ def test_a_file_is_not_resampled(cstar, tmp_path):
         ({"y_train": np.ones((3, 20))}, "x_train has 64 functions and y_train has 3"),
         ({"x_test": np.full((16, 20), np.nan)}, "finite real numbers"),
         ({"x_test": np.full((16, 20), 1e60)}, "Change their unit"),
-        ({"y_test": np.eye(16, 20, -4)}, "outputs of the test functions"),
+        ({"y_test": np.zeros((16, 20))}, "outputs of the test functions"),
         ({"grid": np.ones(1)}, "two or more points"),
     ],
 )
