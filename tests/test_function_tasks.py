@@ -131,6 +131,19 @@ def test_a_file_may_hold_other_arrays_and_a_grid_in_float32(tmp_path):
     np.testing.assert_allclose(task.functions.basis_at(task.splits["test"].grid)[-1], 1)
 
 
+def test_subsets_of_a_sorted_file_come_from_all_of_it(tmp_path):
+    numbered = np.arange(1.0, 65)[:, None] * np.ones(20)
+    arrays = dict.fromkeys(("x_train", "y_train", "x_test", "y_test"), numbered)
+    source = *smoke("operators"), *running_integrals(tmp_path / "pairs.npz", **arrays)
+    some = composed_run(*source, "train_size=32", "val_size=16", "test_size=16")
+    numbers = {name: pairs.inputs[:, 0, 0] for name, pairs in some.task.splits.items()}
+    assert all(24 < own.mean() < 41 for own in numbers.values())
+    assert not set(numbers["train"]) & set(numbers["val"])
+    whole = composed_run(*source, "train_size=null", "test_size=null")
+    np.testing.assert_array_equal(whole.task.splits["train"].inputs[..., 0], numbered)
+    assert (some.revision, whole.revision) == (2, 1)
+
+
 def test_a_file_is_not_resampled(cstar, tmp_path):
     _, *source = running_integrals(tmp_path / "pairs.npz")
     assert "its own grid" in cstar.refused(*smoke("operators"), *source, "dataset.points=8")
@@ -148,7 +161,7 @@ def test_a_file_is_not_resampled(cstar, tmp_path):
         ({"y_train": np.ones((3, 20))}, "x_train has 64 functions and y_train has 3"),
         ({"x_test": np.full((16, 20), np.nan)}, "finite real numbers"),
         ({"x_test": np.full((16, 20), 1e60)}, "Change their unit"),
-        ({"y_test": np.eye(16, 20, -4)}, "outputs of the test functions"),
+        ({"y_test": np.zeros((16, 20))}, "outputs of the test functions"),
         ({"grid": np.ones(1)}, "two or more points"),
     ],
 )
