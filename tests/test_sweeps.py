@@ -70,6 +70,7 @@ def test_cheap_cells_come_first_and_finished_ones_are_skipped(cstar):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("launcher", ["basic", "joblib", "submitit_local"])
+@pytest.mark.lowest
 def test_a_failed_cell_is_reported_and_the_others_go_on(cstar, launcher):
     process = cstar.start(*ONE, "lr=1e30,1e-3", f"hydra/launcher={launcher}")
     output = process.communicate(timeout=300)[0]
@@ -109,6 +110,8 @@ def test_optuna_optimises_the_validation_score(cstar):
     assert float(re.findall(r"Best value: (\S+)", output)[-1]) == best
 
 
+@pytest.mark.slow
+@pytest.mark.lowest
 def test_optuna_takes_the_direction_that_the_objective_declares(cstar):
     search = "hydra/sweeper=optuna", "hydra/sweeper/sampler=grid", "hydra.sweeper.study_name=one"
     keys = *ONE, *search, "hydra.sweeper.storage=sqlite:///o.db", "clip_norm=null,1e-9"
