@@ -236,6 +236,11 @@ def test_every_whole_optimiser_of_optax_takes_its_own_steps(cstar):
             "works on the finished step",
         ),
         ("{_target_: optax.constant_schedule, value: 1}", "", "not an Optax transformation"),
+        (
+            "{_target_: optax.flatten, inner: {_target_: optax.contrib.schedule_free_sgd}}",
+            "",
+            "has changed their tree",
+        ),
         ("_target_: optax.contrib", "", "not a function"),
         slow(
             "{_target_: optax.MultiSteps, opt: {_target_: optax.scale, step_size: -1}, "

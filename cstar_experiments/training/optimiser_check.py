@@ -38,7 +38,7 @@ def check_optimiser(task: Task, training: Training) -> None:
         state = jax.eval_shape(optimiser.init, weights)
         _check_state(state)
         jax.eval_shape(partial(_trial_step, optimiser), weights, state)
-        jax.eval_shape(scored_weights, weights, state)
+        _check_scoring(weights, state)
     except InputError:
         raise
     except MISFITS as error:
@@ -93,6 +93,16 @@ def _check_state(state: Any) -> None:
             "muon would leave every weight to AdamW, since it finds no matrix among them. Give "
             "muon_weight_dimension_numbers, to say which axes are the inputs and which the outputs."
         )
+
+
+def _check_scoring(weights: Params, state: Any) -> None:
+    try:
+        jax.eval_shape(scored_weights, weights, state)
+    except MISFITS as error:
+        raise InputError(
+            "This optimizer keeps the weights to score in its state, where a wrapper such as "
+            "optax.flatten has changed their tree. Put that wrapper inside it."
+        ) from error
 
 
 def _squares(params: Params) -> Array:
