@@ -3,11 +3,13 @@
 import jax
 import numpy as np
 import pytest
+from cells import cell
 from commands import composed_run
 from scipy import ndimage
 
 from cstar_experiments.data import boundary_problem
 from cstar_experiments.data.function_pairs import midpoints, read_pairs
+from cstar_experiments.errors import InputError
 from cstar_experiments.tasks.turned_digits import turn
 from cstar_experiments.tasks.universality import Bumps
 
@@ -187,3 +189,15 @@ def test_a_bad_file_of_functions_is_refused(cstar, tmp_path, changes, message):
 )
 def test_bad_settings_are_refused(cstar, experiment, overrides, message):
     assert message in cstar.refused(*smoke(experiment), *overrides.split())
+
+
+def test_a_file_whose_test_functions_are_training_ones_says_so(tmp_path):
+    same = np.random.default_rng(0).normal(size=(64, 20))
+    source = running_integrals(tmp_path / "pairs.npz", x_train=same, x_test=same[:16])
+    assert "16 of 16 test functions" in composed_run(*smoke("operators"), *source).task.data_summary
+
+
+def test_a_warm_start_does_not_validate_on_what_its_source_trained_on(shared_run):
+    source = shared_run(*cell("FunctionMaps")).folder
+    with pytest.raises(InputError, match="had val_size=0"):
+        composed_run(*cell("FunctionMaps", f"init_from={source}", "val_size=4"))

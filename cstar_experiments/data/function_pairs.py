@@ -12,6 +12,7 @@ from jaxtyping import Float
 from pydantic import Field
 
 from cstar_experiments.data import boundary_problem
+from cstar_experiments.data.copies import array_digests
 from cstar_experiments.errors import InputError
 from cstar_experiments.settings import Dataset
 
@@ -62,6 +63,13 @@ def describe_pairs(splits: dict[str, Pairs]) -> str:
     _, inputs, outputs = splits["train"]
     channels = f"{inputs.shape[2]} in and {outputs.shape[2]} out"
     return f"pairs of functions, {', '.join(counts)}; channels: {channels}, divided by their RMS."
+
+
+def overlap_of(splits: dict[str, Pairs]) -> str:
+    """Says how many test functions are also training functions, if any are."""
+    train, test = (array_digests(splits[name].inputs) for name in ("train", "test"))
+    count = np.isin(test, train).sum()
+    return f"{count:,} of {len(test):,} test functions are also training functions" if count else ""
 
 
 def read_pairs(path: Path) -> dict[str, Pairs]:

@@ -60,6 +60,7 @@ class FunctionMaps(NetTask[FunctionMapSettings]):
     settings_type = FunctionMapSettings
     revision = 1
     usual_schedule = "linear"
+    split_keys = ("val_size", "train_size")
 
     def __init__(self, settings: FunctionMapSettings, data_dir: Path) -> None:
         super().__init__(settings, data_dir)
@@ -71,6 +72,9 @@ class FunctionMaps(NetTask[FunctionMapSettings]):
                 self.notes = [f"The data named {GENERATED} was read from a file, not generated."]
             grids = [pairs.grid for pairs in self._file.values()]
             self.data_summary = f"{s.dataset.path}: {function_pairs.describe_pairs(self._file)}"
+            if overlap := function_pairs.overlap_of(self._file):
+                self.notes = [*self.notes, f"{overlap}."]
+                self.data_summary += f" {overlap}."
             stored = len(self._file["train"].inputs)
             self.train_size = s.train_size or max(stored - s.val_size, 1)
             if self.train_size + s.val_size > stored:
@@ -185,6 +189,8 @@ class FunctionMaps(NetTask[FunctionMapSettings]):
             "affine_error": self._affine_error(),
             "examples": examples | {"grid": _short(pairs.grid[shown])},
         }
+        if self._file and (overlap := function_pairs.overlap_of(self._file)):
+            details["overlap"] = overlap
         return Results(dict(self.curve_point(params, data)), details)
 
     def predictor(self, params: Params) -> Predictor:

@@ -96,6 +96,7 @@ class SceneFitting(Representation[SceneSettings]):
     settings_type = SceneSettings
     revision = 1
     usual_schedule = "geometric"
+    split_keys = ("val_views",)
 
     def __init__(self, settings: SceneSettings, data_dir: Path) -> None:
         self.settings = settings

@@ -57,6 +57,9 @@ class Task(ABC, Generic[S]):
     submodel_axes: ClassVar[tuple[int, ...]] = ()
     #: The schedule that applies unless the `schedule` key names another.
     usual_schedule: ClassVar[str] = "constant"
+    #: The settings that decide which items it validates on. A warm start on the same data has to
+    #: keep them, or it would score items that its source trained on.
+    split_keys: ClassVar[tuple[str, ...]] = ()
     #: Whether one compiled call loops over many steps. On a CPU, XLA runs convolutions several
     #: times slower inside a loop, so a task that has Flax's makes a call per step.
     looped: bool = True

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cstar_experiments.errors import InputError
-from cstar_experiments.records.record import read_record
+from cstar_experiments.records.record import Record, read_record
 from cstar_experiments.records.weights import by_path, load_weights
 from cstar_experiments.training.devices import variable_shapes
 from cstar_experiments.training.task import Params, Task
@@ -11,14 +11,28 @@ from cstar_experiments.training.task import Params, Task
 
 def source_weights(task: Task, folder: Path) -> Params:
     """The weights of the run that `init_from` names."""
-    details, stored = read_record(folder).details, load_weights(folder)
+    record, stored = read_record(folder), load_weights(folder)
     if cause := misfit(task, stored):
         raise InputError(
             f"init_from is {folder}, whose net is another: {cause}. Give this run the same "
             "algebra, model and sizes."
         )
-    task.check_source(details)
+    task.check_source(record.details)
+    _check_split(task, record)
     return {collection: stored[collection] for collection in variable_shapes(task)}
+
+
+def _check_split(task: Task, source: Record) -> None:
+    # A set of objects keeps its names at another resolution, but not its fingerprint.
+    names = {dataset: list(names) for dataset, names in task.data_names.items()}
+    has_same_names = bool(names) and source.provenance.get("marks", {}).get("names") == names
+    is_same_data = has_same_names or source.provenance.get("data") == dict(task.fingerprints)
+    for key in task.split_keys if is_same_data and task.validation_metrics else ():
+        if (theirs := source.config.get(key)) != getattr(task.settings, key):
+            raise InputError(
+                f"The run that init_from names had {key}={theirs}, so it may have trained on what "
+                f"this one would validate on. Give both the same {key}."
+            )
 
 
 def misfit(task: Task, stored: Params) -> str | None:
