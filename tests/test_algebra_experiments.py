@@ -18,6 +18,7 @@ from omegaconf import OmegaConf
 from cstar_experiments.algebras import BlockDiagonal, Diagonal, Matrices
 from cstar_experiments.nets import submodel_loss
 from cstar_experiments.nets.convolutional_submodels import SubmodelCNN
+from cstar_experiments.tasks.labelled_task import SAMPLES_IN_PROPORTION
 
 ROOT = Path(__file__).parents[1]
 GRID = OmegaConf.load(ROOT / "conf/experiment/algebras.yaml").grid
@@ -25,7 +26,7 @@ GRID = OmegaConf.load(ROOT / "conf/experiment/algebras.yaml").grid
 
 def assert_golden(records, losses):
     """If a change moves the losses on purpose, raise the task's `revision` with them."""
-    assert {record.provenance["revision"] for record in records} == {1}
+    assert {record.provenance["revision"] for record in records} == {1 + SAMPLES_IN_PROPORTION}
     assert sorted(record.metrics["loss"] for record in records) == pytest.approx(losses, rel=0.05)
 
 

@@ -281,5 +281,6 @@ def test_the_documented_walk_through_runs_from_the_wheel(study, tmp_path):
     assert python.returncode == 0 and "finished before" in python.stderr, python.stderr
     np.save("ij.npy", np.eye(4)[None, 1:3])
     run = next(tmp_path.glob("runs/products-*"))
-    elsewhere = subprocess.run(["cstar-predict", run, tmp_path / "ij.npy"], cwd="/", **options)
+    command = ["cstar-predict", run, tmp_path / "ij.npy", "--code", tmp_path]
+    elsewhere = subprocess.run(command, cwd="/", **options)
     assert len(json.loads(elsewhere.stdout)["values"]) == 4

@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 
 import pytest
 from cells import TASKS, cell
+from commands import composed_run
 
 from cstar_experiments.records.identity import run_name
 from cstar_experiments.records.record import read_record, run_folders
@@ -14,12 +15,12 @@ ROOT = Path(__file__).parents[1]
 #: Each task's cell: its run hash, its last loss and its main score. If a change moves the numbers
 #: on purpose, raise the task's `revision`, which moves the hash.
 GOLDEN = {
-    "Classification": ("2fd115f1e3de", 16.2, 0.122),
-    "Sensitivity": ("dd3eaf05fe4b", 0.5171, 0.1),
-    "ConvolutionalClassification": ("429381bee3d0", 0.07651, 0.995),
+    "Classification": ("a58d5701434a", 16.2, 0.14),
+    "Sensitivity": ("4c628108fd2c", 0.5171, 0.1),
+    "ConvolutionalClassification": ("492701abac58", 0.07651, 0.995),
     "Sharing": ("21b92ad34f4c", 9.103, 0.135),
-    "PackedImages": ("a02bea9d11fc", 0.1511, 1.0),
-    "RotatedImages": ("8824f8818008", 1.91, 0.39),
+    "PackedImages": ("3a67cebfda49", 0.1511, 1.0),
+    "RotatedImages": ("9027a234bfb5", 1.91, 0.365),
     "DigitSums": ("cadfe8cb5fa5", 2.123, 0.28),
     "PictureFitting": ("16ce4f2887ad", 0.1403, 11.44),
     "SceneFitting": (None, 0.3461, 11.05),  # Its views' last bits depend on the ray caster.
@@ -58,3 +59,16 @@ def test_every_task_gives_its_golden_result(shared_run, task):
     assert record.folder.name.endswith(digest or "")
     assert record.metrics["loss"] == pytest.approx(loss, rel=2e-3)
     assert next(iter(record.metrics.values())) == pytest.approx(score, rel=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("task", "digest"),
+    [
+        ("Classification", "f6414b88603b"),
+        ("ConvolutionalClassification", "8d654cbe08f2"),
+        ("PackedImages", "37c3ed4e055c"),
+        ("RotatedImages", "ecbca85ed109"),
+    ],
+)
+def test_a_cell_that_scores_its_whole_test_split_has_its_released_hash(task, digest):
+    assert composed_run(*cell(task, "test_size=null")).folder.name.endswith(digest)

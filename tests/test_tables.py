@@ -14,6 +14,7 @@ from sklearn.datasets import load_diabetes, load_wine
 from cstar_experiments.data import table_files, table_inputs, tables
 from cstar_experiments.data.image_sets import ImageDataset, load_images
 from cstar_experiments.data.set_summary import describe_set
+from cstar_experiments.data.text_files import decoded
 from cstar_experiments.errors import InputError
 
 RNG = np.random.default_rng(0)
@@ -146,6 +147,12 @@ def test_a_key_settles_what_a_file_leaves_in_doubt(tmp_path):
         tmp_path / "t.csv", CLEAN.replace("Köln", "Омск").encode("cp1251"), encoding="cp1251"
     )
     assert "Омск" in data.inputs.columns.categories["city"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("text", ["a,b\n5°", "a,b\n€5,“x”\n", "é\n"])
+def test_a_file_of_one_row_is_decoded_as_it_was_saved(text, encoding):
+    assert decoded("a file", text.encode(encoding)) == text
 
 
 def test_codes_and_letters_stay_apart(tmp_path):

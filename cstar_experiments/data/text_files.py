@@ -1,6 +1,7 @@
 """The text in a user's file."""
 
 import codecs
+import math
 import re
 
 from charset_normalizer import from_bytes
@@ -14,7 +15,9 @@ def decoded(source: object, stored: bytes, encoding: str | None = None) -> str:
     The default is what Windows saves in the west. Left free, detection takes it for a neighbour's.
     """
     encodings = ["utf_8", "utf_16", codecs.lookup(encoding or "cp1252").name]
-    match = from_bytes(stored, threshold=1, cp_isolation=encodings).best()
+    # By plausibility alone, a short file in UTF-8 may pass for another encoding, or for none.
+    matches = from_bytes(stored, threshold=math.inf, cp_isolation=encodings)
+    match = min(matches, key=lambda one: not one.encoding.startswith("utf"), default=None)
     if match is None:
         raise InputError(
             f"{source} is not text in UTF-8, UTF-16 or {encodings[-1]}. Save it as CSV UTF-8, or "
