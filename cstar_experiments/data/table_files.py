@@ -18,6 +18,7 @@ from cstar_experiments.data.table_cells import VERSION, Table, name_key, plain_n
 from cstar_experiments.data.table_headers import Header, find_header
 from cstar_experiments.data.text_files import decoded
 from cstar_experiments.errors import InputError
+from cstar_experiments.memory import require
 
 MAX_ROWS, MAX_COLUMNS, MAX_CELLS, MAX_BYTES = 10_000_000, 10_000, 200_000_000, 2_000_000_000
 TEXT_SUFFIXES, PARQUET_SUFFIXES = (".csv", ".tsv", ".tab"), (".parquet", ".pq")
@@ -25,6 +26,8 @@ TEXT_SUFFIXES, PARQUET_SUFFIXES = (".csv", ".tsv", ".tab"), (".parquet", ".pq")
 PLAIN_SUFFIXES = (".txt", ".data", ".dat")
 #: The header, the separator and the decimal mark are judged from so many rows.
 _SAMPLE_ROWS = 1000
+#: Measured, for short numbers.
+_BYTES_PER_CELL = 50
 
 
 class Reading(NamedTuple):
@@ -104,10 +107,11 @@ def _delimited(path: Path, reading: Reading) -> Table:
     header = find_header(path, lines[:_SAMPLE_ROWS], reading.wanted, reading.headers)
     check_size(path, len(lines) - header.lines, len(header.names))
     names = _distinct_names(path, header.names)
+    require(_BYTES_PER_CELL * len(lines) * len(names), f"The cells of {path}", "Save it as Parquet")
     # Blank lines stand for those above the rows, so that pandas' errors name the file's lines.
     # There is at least one, since pandas would cut a first row that is too long.
     frame = pandas.read_csv(
-        io.StringIO("\n".join([""] * max(header.lines, 1) + lines[header.lines :] + [""])),
+        io.BytesIO("\n".join([""] * max(header.lines, 1) + lines[header.lines :] + [""]).encode()),
         sep=r"\s+" if header.separator == " " else header.separator,
         names=names,
         index_col=False,
