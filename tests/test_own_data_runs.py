@@ -67,6 +67,11 @@ def test_shared_rows_are_all_rows_and_fewer_are_said(table):
     assert f"same {len(set(task.batches(0, 100).ravel()))} " in task.data_summary
 
 
+def test_a_lopsided_array_is_trained_on_whole(cstar):
+    np.savez("a.npz", x=RNG.normal(size=(500, 3)), y=np.arange(500) < 50)
+    assert len(set(composed_run("dataset.path=a.npz").task.batches(0, 200).ravel())) == 400
+
+
 def test_typed_settings_are_obeyed_or_refused(table, cstar):
     assert composed_run(*TABLE, "dataset.group=site").config["submodels"] == 3
     with pytest.raises(InputError, match="submodels is 5, but site has 3"):

@@ -95,7 +95,7 @@ class Classification(LabelledTask[ClassificationSettings]):
         self._split(self.nets // len(self.sets))
         self._revise_best_point()
         #: Each sub-model's rows, for data that does not take balanced `subsets`.
-        self._rows = own_rows(settings, self._splits, self.parts[0])
+        self._rows = own_rows(settings, self._splits, self.parts[0]) if self._takes_tables else None
         if self._rows:
             per_epoch = max(1, max(map(len, self._rows)) // settings.batch_size)
         else:

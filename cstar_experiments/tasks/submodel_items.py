@@ -7,6 +7,9 @@ import numpy as np
 from cstar_experiments.data.splits import Part, Splits
 from cstar_experiments.errors import InputError
 
+#: Balanced subsets have to keep this share of an array's rows.
+_LEAST_KEPT = 0.8
+
 
 def balanced_limit(settings: Any, splits: Splits, parts: list[Part]) -> tuple[int, int, str]:
     """The usual and the largest number of images of each class in a subset, and what limits it."""
@@ -39,6 +42,14 @@ def items_per_class(settings: Any, splits: Splits, parts: list[Part]) -> int:
     return s.train_size // least
 
 
+def _are_lopsided_rows(settings: Any, splits: Splits, part: Part) -> bool:
+    """Whether balanced subsets would throw away much of an array of rows, and its class shares."""
+    if not splits.first.inputs.are_rows or settings.train_size or settings.partition != "disjoint":
+        return False
+    counts = np.bincount(splits.labels[part.train])
+    return bool(counts.min() * len(counts) < _LEAST_KEPT * counts.sum())
+
+
 def own_rows(settings: Any, splits: Splits, part: Part) -> list[np.ndarray] | None:
     """Each sub-model's group, or its share of all rows with the classes as common as they are.
     None for data that takes balanced subsets."""
@@ -49,8 +60,12 @@ def own_rows(settings: Any, splits: Splits, part: Part) -> list[np.ndarray] | No
         if data.target:
             raise InputError(f"partition={s.partition} needs classes, and this target has values.")
         return None
-    if not (data.target or data.groups or data.are_measurements) or len(splits.sets) > 1:
+    if len(splits.sets) > 1:
         return None
+    if not (data.target or data.groups or data.are_measurements):
+        if not _are_lopsided_rows(s, splits, part):
+            return None
+        splits.is_revised = True
     shared = s.partition == "shared"
     count = len(train)
     if s.train_size:
