@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from cells import cell
 
 import cstar_experiments as cs
 from cstar_experiments.errors import InputError
@@ -123,3 +124,12 @@ def test_runs_on_a_table_answer_with_the_encoding_that_they_were_trained_with(na
     np.testing.assert_allclose(net.scores(file), expected[f"{stem}_file"], atol=1e-5)
     np.testing.assert_allclose(net.scores(pd.read_csv(file)), expected[f"{stem}_frame"], atol=1e-5)
     np.testing.assert_array_equal(net.predict(file), expected[f"{stem}_labels"])
+
+
+@pytest.mark.parametrize("task", ["PackedImages", "DigitSums"])
+def test_a_record_that_describes_no_data_answers_with_names_as_it_did(shared_run, tmp_path, task):
+    shutil.copytree(shared_run(*cell(task)).folder, old := tmp_path / "old")
+    stored = json.loads((old / "result.json").read_text())
+    (old / "result.json").write_text(json.dumps(stored | {"details": {}}))
+    (old / "rows.npz").unlink()
+    assert cs.load(old).classes == list("0123456789")

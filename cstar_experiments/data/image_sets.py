@@ -194,7 +194,7 @@ def _replayed(place: _Place, name: str, run: StoredRun, val_size: ValSize) -> La
     inputs = run.inputs
     if inputs and inputs.columns:
         place = place._replace(keys=replace(place.keys, missing=()))
-    examples = run.aligned(_read(place), name)
+    examples = replace(run.aligned(_read(place), name), label_type="str")
     if inputs and inputs.resolution:
         inputs = None
     split = unchecked_split(examples, val_size)

@@ -111,7 +111,7 @@ class DigitSums(LabelledTask[DigitSumSettings]):
                 "Choose the size with set_size, and leave algebra.degree and algebra.field alone."
             )
         own = s.model.build is not None
-        label_type = "int" if "label_types" in details else "str"
+        label_type = "int" if "int" in details.get("label_types", {}).values() else "str"
         self._sums = typed([str(digit) for digit in range(DIGITS)], label_type)
         self.net = self._own_model(s.model, (s.set_size, FEATURES), DIGITS) if own else self._net()
 
