@@ -3,7 +3,7 @@
 `fixtures/format1` holds a finished and an interrupted run of the command in `RUN`, and an
 interrupted one with another optimiser. `fixtures/exports` holds an exported net of each format, and
 `fixtures/coupled` a run through a graph, and one through hubs with a newcomer. `fixtures/tables`
-holds runs on a table that stored no `rows.npz`.
+holds runs on a table: two without a `rows.npz`, and one with it, a newcomer and an export.
 """
 
 import json
@@ -15,6 +15,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from cells import cell
+from commands import composed_run
+from test_table_runs import evaluate_raw as evaluate_raw
 
 import cstar_experiments as cs
 from cstar_experiments.errors import InputError
@@ -133,3 +135,19 @@ def test_a_record_that_describes_no_data_answers_with_names_as_it_did(shared_run
     (old / "result.json").write_text(json.dumps(stored | {"details": {}}))
     (old / "rows.npz").unlink()
     assert cs.load(old).classes == list("0123456789")
+
+
+def test_a_runs_rows_its_newcomers_groups_and_its_marked_export_open(evaluate_raw):
+    folder = FIXTURE.with_name("tables")
+    new = pd.read_csv(folder / "new.csv", keep_default_na=False)
+    expected = np.load(folder / "rows/expected.npz")
+    found = cs.load(folder / "rows/joined/new.npz").scores(new.replace({"site": {"EU": "SA"}}))
+    np.testing.assert_allclose(found, expected["joined"], atol=1e-5)
+    found = evaluate_raw(folder / "format5.npz", new)
+    np.testing.assert_allclose(found, expected["exported"], atol=1e-4)
+    # Only digests that are computed as they were show that it has trained on these rows.
+    data = f"dataset.path={folder / 'train.csv'}", "dataset.target=label", "dataset.group=site"
+    with pytest.raises(InputError, match="has seen too many"):
+        composed_run(
+            *data, "dataset.missing=[None]", f"init_from={folder / 'rows'}", "val_size=0.5"
+        )
