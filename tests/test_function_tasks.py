@@ -201,3 +201,13 @@ def test_a_warm_start_does_not_validate_on_what_its_source_trained_on(shared_run
     source = shared_run(*cell("FunctionMaps")).folder
     with pytest.raises(InputError, match="had val_size=0"):
         composed_run(*cell("FunctionMaps", f"init_from={source}", "val_size=4"))
+
+
+def test_a_warm_start_on_an_edited_file_scores_no_function_that_its_source_saw(cstar, tmp_path):
+    keys = *smoke("operators"), "train_size=null", "test_size=null", "steps=1"
+    (source,) = cstar.train(*keys, *running_integrals(tmp_path / "old.npz"))
+    keys = *keys, f"init_from={source.folder}"
+    assert composed_run(*keys, *running_integrals(tmp_path / "same.npz"))
+    seen = np.load(tmp_path / "old.npz")["x_train"][:16]
+    with pytest.raises(InputError, match="has trained on 16 of the items"):
+        composed_run(*keys, *running_integrals(tmp_path / "new.npz", x_test=seen))

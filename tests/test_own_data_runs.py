@@ -67,8 +67,9 @@ def test_shared_rows_are_all_rows_and_fewer_are_said(table):
     assert f"same {len(set(task.batches(0, 100).ravel()))} " in task.data_summary
 
 
-def test_a_lopsided_array_is_trained_on_whole(cstar):
-    np.savez("a.npz", x=RNG.normal(size=(500, 3)), y=np.arange(500) < 50)
+@pytest.mark.parametrize("item", [(3,), (4, 4)], ids=["rows", "pictures"])
+def test_a_lopsided_array_is_trained_on_whole(cstar, item):
+    np.savez("a.npz", x=RNG.normal(size=(500, *item)), y=np.arange(500) < 50)
     assert len(set(composed_run("dataset.path=a.npz").task.batches(0, 200).ravel())) == 400
 
 

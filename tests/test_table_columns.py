@@ -58,8 +58,21 @@ def test_counters_identifiers_dates_and_constants_are_passed_over_aloud(tmp_path
 
 @pytest.mark.parametrize("name", INPUTS)
 def test_measurements_that_resemble_counters_stay(tmp_path, name):
-    data = load(tmp_path / "t.csv", SORTED.assign(**{name: INPUTS[name]}))
-    assert data.inputs.columns.names == ["x", name]
+    frame = SORTED.assign(label=COUNT % 2, **{name: INPUTS[name]})
+    assert load(tmp_path / "t.csv", frame).inputs.columns.names == ["x", name]
+
+
+@pytest.mark.parametrize("label", [COUNT // 100, COUNT / 7], ids=["classes", "values"])
+@pytest.mark.parametrize("name", ["area", "dose"])
+def test_a_column_that_is_sorted_with_the_target_is_asked_about(tmp_path, name, label):
+    frame = SORTED.assign(label=label, **{name: INPUTS[name]})
+    np.savez(tmp_path / "a.npz", x=frame[["x", name]], y=label)
+    with pytest.raises(InputError, match=f"by column {name} too.*dataset.keep"):
+        load(tmp_path / "t.csv", frame)
+    with pytest.raises(InputError, match="by column 1 too"):
+        load(tmp_path / "a.npz", target=None)
+    assert load(tmp_path / "t.csv", keep=(name,)).inputs.columns.names == ["x", name]
+    assert load(tmp_path / "a.npz", target=None, keep=("1",)).shape == (1, 2, 1)
 
 
 def test_the_index_of_a_sampled_frame_is_no_input(tmp_path):
@@ -83,10 +96,18 @@ def test_an_array_may_hold_the_columns_that_were_passed_over(tmp_path):
         np.testing.assert_array_equal(inputs_of(data, frame[names].values), inputs_of(data, frame))
 
 
-def test_possible_dates_and_marks_are_said_to_be_read_as_numbers(tmp_path):
-    frame = SORTED.assign(when=NO_INPUTS["Order date"], gas=SORTED.x.mask(COUNT % 9 == 0, -200))
-    said = describe_set(load(tmp_path / "t.csv", frame))
-    assert "when is read as numbers" in said and "dataset.missing=[-200]" in said
+def test_possible_dates_are_said_to_be_read_as_numbers(tmp_path):
+    said = describe_set(load(tmp_path / "t.csv", SORTED.assign(when=NO_INPUTS["Order date"])))
+    assert "when is read as numbers" in said
+
+
+@pytest.mark.parametrize(("column", "mark"), [("x", -200), ("label", -200), ("x", 999.9)])
+def test_a_number_that_looks_like_a_mark_is_asked_about(tmp_path, column, mark):
+    frame = SORTED.assign(label=RNG.normal(size=ROWS))
+    frame.loc[COUNT % 9 == 0, column] = mark
+    with pytest.raises(InputError, match=rf"row 2: .*dataset.missing=\[{mark}\]"):
+        load(tmp_path / "t.csv", frame)
+    assert not load(tmp_path / "t.csv", missing=("NA",)).inputs.columns.gapped
 
 
 def test_being_empty_is_an_input(tmp_path):

@@ -1,12 +1,14 @@
 """`init_from` on a user's data: no row is scored that the weights have seen, and names match."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from commands import composed_run
 from drawn_tables import drawn_table, nearest_neighbour_lead
+from view_files import ANGLE, PICTURES, POSES, capture
 
 import cstar_experiments as cs
 from cstar_experiments.data.image_sets import ImageDataset, Purpose
@@ -126,3 +128,14 @@ def test_no_chain_of_warm_starts_scores_a_seen_row(tmp_path):
         x, y, train = np.r_[x, known_x], np.r_[y, known_y], len(y) + np.arange(len(known_y))
         leads += [nearest_neighbour_lead(x, y, train, rows) for rows in (part.test, part.val)]
     assert max(leads) < 3.5 and abs(np.mean(leads)) < 1
+
+
+@pytest.mark.slow
+def test_a_reordered_capture_scores_no_view_that_its_source_saw(cstar):
+    net = "experiment=table5", "scale=smoke", "submodels=1", "batch_size=2", "steps=1"
+    camera = {"camera_angle_x": ANGLE}
+    (source,) = cstar.train(*net, f"dataset.path={capture(Path('old'), camera)}")
+    warm = *net, f"init_from={source.folder}"
+    assert composed_run(*warm, "dataset.path=old")
+    capture(Path("new"), camera, POSES[::-1], PICTURES[::-1])
+    assert "has trained on" in cstar.refused(*warm, "dataset.path=new")

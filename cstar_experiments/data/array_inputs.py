@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cstar_experiments.data.column_kinds import is_counter
+from cstar_experiments.data.column_kinds import is_counter, is_sorted_by, runs_one_way
 from cstar_experiments.data.columns import Columns
 from cstar_experiments.data.copies import array_digests
 from cstar_experiments.data.dataset_keys import PICTURES, ImageDataset
@@ -111,6 +111,10 @@ def array_examples(
         classes=classes,
         label_type="str" if kind in "SU" else "bool" if is_flag else "int",
     )
+    if inputs.are_rows and inputs.items.shape[2] > 1 and is_sorted_by(y["train"], bool(classes)):
+        columns = inputs.items[: len(y["train"]), 0, :, 0].T
+        clocks = [str(i) for i, column in enumerate(columns) if runs_one_way(column.astype(float))]
+        examples = replace(examples, clocks=[i for i in clocks if i not in (keys.keep or ())])
     if counters := inputs.unfitted.unused:
         return examples.remarking(
             f"passed over the columns {listed(counters)} (counters)",

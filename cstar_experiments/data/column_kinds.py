@@ -24,6 +24,8 @@ _SLIPS = 0.05
 #: A counter starts again fewer times than the first, and repeats at most as often as the second.
 _RESTARTS, _VISITS = 5, 10
 _MOSTLY, _OLDEST_AGE, _UNIX_TIME = 0.9, 120, 10**9
+#: A mark lies further from the other values than so many times their range.
+_FAR = 3
 _NUMBERED = re.compile(r"(\D*)([0-9]{1,15})")
 _ID_WORDS = {"id", "uid", "uuid", "guid", "idx"}
 _SUBJECT_WORDS = {"patient", "subject", "participant"}
@@ -146,12 +148,29 @@ def may_be_serials(values: np.ndarray) -> bool:
 
 
 def likely_mark(values: np.ndarray) -> float | None:
-    """A lowest or highest value that repeats far from all others, as −999 for a gap does."""
-    for extreme in (values.min(), values.max()):
-        rest = values[values != extreme]
-        is_common = len(values) - len(rest) > max(1, len(values) / 500)
-        if extreme and is_common and len(rest) > _FEW_VALUES:
-            distance = abs(rest - extreme).min()
-            if np.ptp(rest) and distance > 3 * np.ptp(rest):
-                return float(extreme)
+    """A value that repeats far from all others, and is negative or all nines, as −200 or 9999."""
+    lowest, highest = float(values.min()), float(values.max())
+    marks = [lowest] if lowest < 0 else []
+    if re.fullmatch(r"99+(\.9+)?", f"{highest:.12g}"):
+        marks.append(highest)
+    for mark in marks:
+        rest = values[values != mark]
+        if len(rest) > _FEW_VALUES and len(values) - len(rest) > 1:
+            distance = abs(rest - mark).min()
+            if distance > _FAR * np.ptp(rest) > 0:
+                return mark
     return None
+
+
+def is_sorted_by(targets: np.ndarray, are_classes: bool) -> bool:
+    """Whether each class's rows stand together, or the values only rise or only fall."""
+    if are_classes:
+        return bool(np.count_nonzero(np.diff(targets)) < len(np.unique(targets)))
+    return any(map(runs_one_way, targets.T))
+
+
+def runs_one_way(column: np.ndarray) -> bool:
+    """Whether a column of many values only rises or only falls, as a clock does."""
+    steps = np.diff(column[~np.isnan(column)])
+    rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    return bool(min(rises, falls) == 0 and max(rises, falls) >= _FEW_VALUES)

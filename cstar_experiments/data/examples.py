@@ -55,6 +55,8 @@ class Examples:
     owners: np.ndarray | None = None
     #: A number for each row, which all rows of one patient, say, share.
     subjects: np.ndarray | None = None
+    #: The inputs that run one way through a file that is sorted by its target.
+    clocks: Sequence[str] = ()
     #: What was decided or passed over, in a phrase each.
     remarks: tuple[str, ...] = ()
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from cstar_experiments.data.copies import RowDigests, copies
 from cstar_experiments.data.examples import Examples
-from cstar_experiments.data.naming import WORDS, number_of
+from cstar_experiments.data.naming import WORDS, listed, number_of
 from cstar_experiments.data.sampling import interleaved, sample
 from cstar_experiments.errors import InputError
 from cstar_experiments.settings import count_of
@@ -65,6 +65,12 @@ def split_rows(
         benchmark: Whether the set is a built-in one. Those are taken as published, so that scores
             compare with others', and are not searched for copies.
     """
+    if examples.clocks:
+        raise InputError(
+            f"{examples.source} is sorted by its target, and by column {listed(examples.clocks)} "
+            "too, which alone would give every answer. If it is a time or a serial number, leave "
+            "it out; if it is a measurement, name it in dataset.keep."
+        )
     bundles = None if benchmark else copies(examples.digests, examples.inputs.columns())
     by_chance, remarks = bundles is None, []
     pool = examples.rows("train")

@@ -123,11 +123,12 @@ def amounts(table: Table, name: str, remarks: list[str], advice: str = _ADVICE) 
     if high > low and (far := abs(column - middle) > FARTHEST * (high - low)).any():
         fault = "dwarfs all the others. Correct it, or list it in dataset.missing"
         raise table.refusal(name, far.argmax(), fault)
-    if (mark := likely_mark(values)) is not None:
-        remarks.append(
-            f"{mark:g} in {name} is read as a number (if it marks a gap, pass "
-            f"dataset.missing=[{mark:g}])"
+    if table.missing is None and (mark := likely_mark(values)) is not None:
+        fault = (
+            f"repeats far from all other values. If it marks a gap, pass dataset.missing=[{mark:g}]"
+            "; if it is a measurement, dataset.missing=[NA]"
         )
+        raise table.refusal(name, (column == mark).argmax(), fault)
     if may_be_serials(values):
         remarks.append(f"{name} is read as numbers (if they are dates, name it in dataset.ignore)")
     return column

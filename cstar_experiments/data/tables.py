@@ -8,7 +8,13 @@ from typing import Any
 import numpy as np
 
 from cstar_experiments.data.array_inputs import array_inputs
-from cstar_experiments.data.column_kinds import cell_kind, kind_of, names_subjects
+from cstar_experiments.data.column_kinds import (
+    cell_kind,
+    is_sorted_by,
+    kind_of,
+    names_subjects,
+    runs_one_way,
+)
 from cstar_experiments.data.columns import Columns
 from cstar_experiments.data.dataset_keys import ImageDataset
 from cstar_experiments.data.examples import Examples
@@ -68,6 +74,7 @@ def read_tables(place: Path, files: Sequence[Path], keys: ImageDataset) -> Examp
         examples = replace(examples, groups=[groups[one] for one in trained], owners=numbers)
     used = {*layout.names, keys.target, keys.group}
     examples = replace(examples, subjects=_subjects(examples, tables["train"], used, remarks))
+    examples = replace(examples, clocks=_clocks(examples, tables["train"], layout, keys))
     if keys.shape:
         examples = _as_pictures(examples, tables, layout, keys)
     elif keys.channels:
@@ -262,6 +269,15 @@ def _is_run_counter(table: Table, name: str) -> bool:
         return False
     runs = 1 + np.count_nonzero(np.diff(found.codes))
     return runs == len(found.cells) < len(table) and kind_of(table, name) == "counters"
+
+
+def _clocks(examples: Examples, table: Table, layout: Columns, keys: ImageDataset) -> list[str]:
+    """A table's only input is meant to give the answer, and so is no clock."""
+    targets = examples.targets[: len(table)]
+    if len(layout.names) == 1 or not is_sorted_by(targets, bool(examples.classes)):
+        return []
+    trusted = {*layout.categories, *(keys.keep or ())}
+    return [n for n in layout.names if n not in trusted and runs_one_way(table.numbers(n))]
 
 
 def _as_pictures(

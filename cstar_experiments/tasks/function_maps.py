@@ -15,6 +15,7 @@ from pydantic import Field
 from cstar_experiments.algebras.operators import IntegralOperators, MultiplicationOperators
 from cstar_experiments.data import function_pairs
 from cstar_experiments.data.batches import epoch_steps, in_chunks, shuffled_batches
+from cstar_experiments.data.copies import array_digests
 from cstar_experiments.data.function_pairs import FunctionDataset, Pairs
 from cstar_experiments.data.inputs import numbers
 from cstar_experiments.errors import InputError
@@ -114,6 +115,12 @@ class FunctionMaps(NetTask[FunctionMapSettings]):
         self._grid = np.array(details["grid"])
         self._scales = [np.array(scale, np.float32) for scale in details["scales"]]
         self._channels = (len(self._scales[0]), len(self._scales[1]))
+
+    def item_digests(self) -> tuple[np.ndarray, np.ndarray] | None:
+        if not self._file:
+            return None
+        digests = {name: array_digests(pairs.inputs) for name, pairs in self.splits.items()}
+        return digests.pop("train"), np.concatenate(list(digests.values()))
 
     def declared_metrics(self) -> dict[str, Metric]:
         declared = on_splits({"error": "lower"}, bool(self.settings.val_size))

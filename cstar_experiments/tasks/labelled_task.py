@@ -71,7 +71,7 @@ def stored_run(folder: Path | None) -> StoredRun | None:
         record.provenance.get("data", {}),
         is_built_in="source" not in record.provenance
         and record.settings.get("dataset") != "custom",
-        seen=SeenRows.from_arrays(rows) if rows else None,
+        seen=SeenRows.from_arrays(rows) if rows and "trained" in rows else None,
     )
 
 

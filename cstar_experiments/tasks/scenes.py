@@ -13,6 +13,7 @@ from jax import Array
 from pydantic import Field
 
 from cstar_experiments.data.cameras import rays
+from cstar_experiments.data.copies import array_digests
 from cstar_experiments.data.inputs import numbers
 from cstar_experiments.data.scene_summary import describe_scenes
 from cstar_experiments.data.scenes import Scene, Views, first_scenes
@@ -149,6 +150,15 @@ class SceneFitting(Representation[SceneSettings]):
             (len(scene.test) for scene in scenes), default=0
         )
         return super()._picture_bytes() + 3 * s.resolution**2 * (held + drawn)
+
+    def item_digests(self) -> tuple[np.ndarray, np.ndarray]:
+        held = self.val if self.settings.val_views else []
+        trained, scored = (
+            np.concatenate([array_digests(views.pictures) for views in split])
+            for split in ([s.train for s in self.scenes], [s.test for s in self.scenes] + held)
+        )
+        # A symmetric object looks the same from several poses.
+        return trained, np.setdiff1d(scored, trained)
 
     def declared_metrics(self) -> dict[str, Metric]:
         declared = on_splits({"psnr": "higher"}, bool(self.settings.val_views))

@@ -7,7 +7,7 @@ import numpy as np
 from cstar_experiments.data.splits import Part, Splits
 from cstar_experiments.errors import InputError
 
-#: Balanced subsets have to keep this share of an array's rows.
+#: Balanced subsets have to keep this share of the items.
 _LEAST_KEPT = 0.8
 
 
@@ -42,9 +42,9 @@ def items_per_class(settings: Any, splits: Splits, parts: list[Part]) -> int:
     return s.train_size // least
 
 
-def _are_lopsided_rows(settings: Any, splits: Splits, part: Part) -> bool:
-    """Whether balanced subsets would throw away much of an array of rows, and its class shares."""
-    if not splits.first.inputs.are_rows or settings.train_size or settings.partition != "disjoint":
+def _is_lopsided(settings: Any, splits: Splits, part: Part) -> bool:
+    """Whether balanced subsets would throw away much of the data, and its class shares."""
+    if settings.train_size or settings.partition != "disjoint":
         return False
     counts = np.bincount(splits.labels[part.train])
     return bool(counts.min() * len(counts) < _LEAST_KEPT * counts.sum())
@@ -63,7 +63,7 @@ def own_rows(settings: Any, splits: Splits, part: Part) -> list[np.ndarray] | No
     if len(splits.sets) > 1:
         return None
     if not (data.target or data.groups or data.are_measurements):
-        if not _are_lopsided_rows(s, splits, part):
+        if not _is_lopsided(s, splits, part):
             return None
         splits.is_revised = True
     shared = s.partition == "shared"

@@ -28,7 +28,7 @@ from cstar_experiments.training.mirror import Mirror
 from cstar_experiments.training.outputs import PICTURES, environment, save_picture
 from cstar_experiments.training.stepper import PRECISIONS, Stepper
 from cstar_experiments.training.task import Task, divided
-from cstar_experiments.training.warm_start import source_weights
+from cstar_experiments.training.warm_start import rows_to_keep, source_weights
 
 #: Where a finished run is trained again, so that its record stands until the new one is whole.
 RERUN = "rerun"
@@ -188,7 +188,7 @@ class Run:
         pictures = {name: save_picture(work, name, p) for name, p in results.pictures.items()}
         if self.options.keep_weights:
             save_weights(work, {**params, **results.weights})
-            if rows := task.seen_rows():
+            if rows := rows_to_keep(task, source):
                 save_rows(work, rows)
         mirror.summarise(metrics | pictures)
         declared = task.declared_metrics() | LOOP_METRICS

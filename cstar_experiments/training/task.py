@@ -161,6 +161,11 @@ class Task(ABC, Generic[S]):
         """Added to the revision, for a correction to the rows that it trains on or scores."""
         return 0
 
+    def item_digests(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Of the items that it trains on, and of those that it scores. A warm start is refused if
+        its source trained on one of the latter."""
+        return None
+
     def seen_rows(self) -> Mapping[str, np.ndarray]:
         """Digests of the rows that the net has seen, which are kept beside its weights."""
         return {}

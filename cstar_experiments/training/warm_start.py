@@ -1,12 +1,18 @@
 """Stored weights in the place of a task's initial ones."""
 
+from collections.abc import Mapping
 from pathlib import Path
+
+import numpy as np
 
 from cstar_experiments.errors import InputError
 from cstar_experiments.records.record import Record, read_record
-from cstar_experiments.records.weights import by_path, load_weights
+from cstar_experiments.records.weights import by_path, load_rows, load_weights
 from cstar_experiments.training.devices import variable_shapes
 from cstar_experiments.training.task import Params, Task
+
+#: In `rows.npz`, the training items of a task that has `item_digests`.
+ITEMS = "items"
 
 
 def source_weights(task: Task, folder: Path) -> Params:
@@ -19,7 +25,29 @@ def source_weights(task: Task, folder: Path) -> Params:
         )
     task.check_source(record.details)
     _check_split(task, record)
+    _check_items(task, folder)
     return {collection: stored[collection] for collection in variable_shapes(task)}
+
+
+def rows_to_keep(task: Task, source: Path | None) -> Mapping[str, np.ndarray]:
+    """What a run stores of the items that its weights have seen, those of its `source` too."""
+    if (digests := task.item_digests()) is None:
+        return task.seen_rows()
+    return {ITEMS: np.union1d(digests[0], _trained_items(source))}
+
+
+def _trained_items(folder: Path | None) -> np.ndarray:
+    stored = load_rows(folder) if folder else None
+    return (stored or {}).get(ITEMS, np.zeros(0, np.uint64))
+
+
+def _check_items(task: Task, folder: Path) -> None:
+    digests = task.item_digests()
+    if digests and (count := np.isin(digests[1], _trained_items(folder)).sum()):
+        raise InputError(
+            f"The run that init_from names has trained on {count:,} of the items that this one "
+            "would score. Give this run test and validation items that are new to it."
+        )
 
 
 def _check_split(task: Task, source: Record) -> None:
