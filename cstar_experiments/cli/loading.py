@@ -77,17 +77,17 @@ class Trained:
     def predict(self, x: Any, **options: Any) -> np.ndarray:
         """Labels in their own type, or values in their units: of all sub-models, or of one
         `submodel`, given by its number or its group's name."""
-        with self._precision():
+        with self._as_trained():
             return self.predictor.predict(x, **options)
 
     def scores(self, x: Any, **options: Any) -> np.ndarray:
         """The scores from which `predict` picks a class."""
-        with self._precision():
+        with self._as_trained():
             return self.predictor.scores(x, **options)
 
     def outputs(self, x: Any, **options: Any) -> np.ndarray:
         """Each sub-model's scores or values: sub-models × items × outputs."""
-        with self._precision():
+        with self._as_trained():
             return np.asarray(self.predictor.outputs(x, **options))
 
     def join(
@@ -107,7 +107,7 @@ class Trained:
         if dataset not in sets and (dataset or len(sets) > 1):
             raise InputError(f"Name the newcomer's dataset: {' or '.join(sets)}.")
         file = None if name is None else newcomer_file(self.record.folder, name)
-        with self._precision():
+        with self._as_trained():
             newcomer = joining.newcomer(task, self.params, dataset or sets[0], x, y, name)
         if file:
             save_newcomer(file, self.params, newcomer)
@@ -126,7 +126,7 @@ class Trained:
         return Trained(replace(self.record, details=details), task, params, predictor, True, file)
 
     @contextmanager
-    def _precision(self) -> Iterator[None]:
+    def _as_trained(self) -> Iterator[None]:
         """The run's precision, and the layers' defaults that it was trained with."""
         precision = PRECISIONS[self.task.settings.precision]
         with jax.default_matmul_precision(precision), defaults_of(self.record):

@@ -96,20 +96,19 @@ def array_examples(
     what = {split: f"The {WORDS[split]} data in {source}" for split in splits}
     pairs = {split: _checked(what[split], *pair) for split, pair in splits.items()}
     y = {split: labels for split, (_, labels) in pairs.items()}
-    kind, classes = y["train"].dtype.kind, tuple[str, ...]()
+    classes: tuple[str, ...] = ()
     if _are_values(keys, list(y.values())):
         y = _values(source, y)
     else:
         y, classes = as_classes(source, {split: _classes(what[split], y[split]) for split in y})
     inputs = array_inputs(source, {split: x for split, (x, _) in pairs.items()}, keys)
-    is_flag = kind == "b" and pairs["train"][1].ndim == 1
     examples = Examples(
         source=source,
         sizes={split: len(labels) for split, labels in y.items()},
         inputs=inputs,
         targets=np.concatenate(list(y.values())),
         classes=classes,
-        label_type="str" if kind in "SU" else "bool" if is_flag else "int",
+        label_type=_label_type(pairs["train"][1]),
     )
     if inputs.are_rows and inputs.items.shape[2] > 1 and is_sorted_by(y["train"], bool(classes)):
         columns = inputs.items[: len(y["train"]), 0, :, 0].T
@@ -191,6 +190,13 @@ def _are_pixels(rows: np.ndarray, inputs: Inputs, scaling: Scaling) -> bool:
         return False
     peaks = np.abs(rows).max(0)
     return bool(inputs.eight_bit or np.median(peaks) >= peaks.max() / 2)
+
+
+def _label_type(labels: np.ndarray) -> str:
+    """One-hot rows stand for the classes' numbers."""
+    if labels.dtype.kind in "SU":
+        return "str"
+    return "bool" if labels.dtype == bool and labels.ndim == 1 else "int"
 
 
 def _values(source: object, targets: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -21,9 +21,18 @@ _DATE = re.compile(r"\d{1,4}([-/.])(\d\d?|[A-Za-z]{3})\1\d{1,4}([ T].*)?")
 _FEW_LEVELS = 12
 #: Text in a smaller share of a column's cells is a slip among numbers.
 _SLIPS = 0.05
-#: A counter starts again fewer times than the first, and repeats at most as often as the second.
-_RESTARTS, _VISITS = 5, 10
-_MOSTLY, _OLDEST_AGE, _UNIX_TIME = 0.9, 120, 10**9
+#: Fewer rows than this show no counter.
+_FEW_ROWS = 8
+#: A counter starts again fewer times than this, as in files that were joined end to end.
+_RESTARTS = 5
+#: A subject's number repeats at most so often, on average.
+_VISITS = 10
+#: A pattern holds if this share of the values follows it.
+_MOSTLY = 0.9
+#: A sorted column with more values than this, and no gaps, is no age.
+_OLDEST_AGE = 120
+#: Seconds since 1970 exceed the first. Under the second, a column named for dates is a duration.
+_UNIX_TIME, _LEAST_DATE = 10**9, 1000
 #: A mark lies further from the other values than so many times their range.
 _FAR = 3
 _NUMBERED = re.compile(r"(\D*)([0-9]{1,15})")
@@ -50,10 +59,9 @@ def kind_of(table: Table, name: str) -> Kind:
         return "counters" if _is_numbered(codes[codes >= 0], texts) else "text"
     if kind == "dates":
         return kind
-    found = table.cells(name)
-    values = np.append(found.values, np.nan)[found.codes]
+    values = table.cells(name).by_row
     values = values[np.isfinite(values)]
-    if len(values) and _DATE_WORDS & set(words(name)) and values.min() > 1000:
+    if len(values) and _DATE_WORDS & set(words(name)) and values.min() > _LEAST_DATE:
         return "dates"
     if len(values) and not (values % 1).any():
         distinct = len(np.unique(values))
@@ -101,29 +109,32 @@ def is_counter(values: np.ndarray) -> bool:
     (True, False)
     """
     rows = len(values)
-    if rows < 8 or (values % 1).any():
+    if rows < _FEW_ROWS or (values % 1).any():
         return False
-    levels, counts = np.unique(values, return_counts=True)
-    steps, gaps = np.diff(values), np.diff(levels)
+    steps = np.diff(values)
     if steps[0] and np.ptp(steps) == 0:
         return True
+    levels, counts = np.unique(values, return_counts=True)
     if len(levels) <= _FEW_VALUES:
         return False
-    # Files that were joined end to end are each sorted, and start again a few times.
-    is_sorted = min((steps < 0).sum(), (steps > 0).sum()) < _RESTARTS
+    is_sorted = bool(min((steps < 0).sum(), (steps > 0).sum()) < _RESTARTS)
     if len(levels) == rows:
-        # Measurements over so short a range would have repeated ten times by chance.
-        return bool(is_sorted or (steps > 0).mean() >= _MOSTLY or np.ptp(levels) <= rows**2 / 20)
+        chance_repeats = rows**2 / (2 * np.ptp(levels))
+        return bool(is_sorted or (steps > 0).mean() >= _MOSTLY or chance_repeats >= 10)
     if is_sorted and levels[0] > _UNIX_TIME:
         return True
-    if rows > _VISITS * len(levels):
-        return False
-    # What is left repeats for each visit, or is a measurement such as a sorted age.
-    usual, is_gapless = np.median(counts), (gaps == gaps.min()).mean() >= _MOSTLY
-    is_regular = (counts == usual).mean() >= _MOSTLY and (is_gapless or usual > 1)
+    return rows <= _VISITS * len(levels) and _numbers_subjects(levels, counts, is_sorted)
+
+
+def _numbers_subjects(levels: np.ndarray, counts: np.ndarray, is_sorted: bool) -> bool:
+    """Whether values that repeat a few times each number subjects, unlike a sorted age."""
+    gaps, usual = np.diff(levels), np.median(counts)
+    is_gapless = (gaps == gaps.min()).mean() >= _MOSTLY
+    repeats_evenly = (counts == usual).mean() >= _MOSTLY and (is_gapless or usual > 1)
     if not is_sorted:
-        return bool(is_regular and rows <= _RESTARTS * len(levels))
-    return bool(is_regular or is_gapless and (levels[0] in (0, 1) or len(levels) > _OLDEST_AGE))
+        return bool(repeats_evenly and counts.mean() <= _RESTARTS)
+    is_no_age = levels[0] in (0, 1) or len(levels) > _OLDEST_AGE
+    return bool(repeats_evenly or (is_gapless and is_no_age))
 
 
 def _is_numbered(codes: np.ndarray, texts: Sequence[str]) -> bool:

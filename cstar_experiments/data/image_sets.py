@@ -85,21 +85,18 @@ def is_official(dataset: ImageDataset, data_dir: Path) -> bool:
     """Whether `dataset.path` holds the very set that `dataset.name` says."""
     if dataset.name not in OFFICIAL:
         return False
-    whole = replace(dataset, resolution=None)
-    sizes = load_examples(dataset, data_dir).sizes
-    return sizes == _OFFICIAL_SIZES and (
-        load_images(whole, data_dir).digests == OFFICIAL[dataset.name]
-    )
+    if load_examples(dataset, data_dir).sizes != _OFFICIAL_SIZES:
+        return False
+    unresized = load_images(replace(dataset, resolution=None), data_dir)
+    return unresized.digests == OFFICIAL[dataset.name]
 
 
 def data_notes(dataset: ImageDataset, data: LabelledImages) -> list[str]:
     """What a report has to say if the data is not what its name suggests."""
     notes = [f"{data.overlap}."] if data.overlap else []
     if dataset.resolution is None and OFFICIAL.get(dataset.name, data.digests) != data.digests:
-        return [
-            f"The data named {dataset.name} is a stand-in: it differs from the official files.",
-            *notes,
-        ]
+        stand_in = f"The data named {dataset.name} is a stand-in"
+        notes.insert(0, f"{stand_in}: it differs from the official files.")
     return notes
 
 
@@ -180,7 +177,7 @@ def _seen_without_rows(
         held = val_size if theirs and callable(val_size) else theirs
         data = _replayed(place, name, source, held)
         if any(found.startswith(data.fingerprint) for found in source.fingerprints.values()):
-            return data.seen
+            return data.seen()
     if source.is_built_in and name not in source.fingerprints:
         return None
     raise InputError(

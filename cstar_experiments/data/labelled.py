@@ -2,9 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +57,8 @@ class LabelledImages:
     #: As in `Examples` and `RowSplit`.
     label_type: str
     overlap: str
-    seen: SeenRows
+    #: Gives the digests of its rows, which only a run that finishes needs.
+    seen: Callable[[], SeenRows]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -150,7 +151,7 @@ def encoded(
         is_test_drawn="test" not in examples.sizes,
         label_type=examples.label_type,
         overlap=split.overlap,
-        seen=seen_rows(examples, inputs, split, earlier),
+        seen=partial(seen_rows, examples, inputs, split, earlier),
     )
 
 

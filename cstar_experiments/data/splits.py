@@ -79,7 +79,8 @@ class Splits:
         )
 
     def seen(self) -> SeenRows:
-        return SeenRows(*map(joined, zip(*(data.seen for data in self.sets.values()), strict=True)))
+        each = [data.seen() for data in self.sets.values()]
+        return SeenRows(joined(one.trained for one in each), joined(one.validated for one in each))
 
     def images(self) -> np.ndarray:
         arrays = [split.images for split in self._stored()]

@@ -73,6 +73,11 @@ class Cells(NamedTuple):
     is_text: np.ndarray
 
     @property
+    def by_row(self) -> np.ndarray:
+        """Each row's number; NaN if it is empty or text."""
+        return np.append(self.values, np.nan)[self.codes]
+
+    @property
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes + 1, minlength=len(self.cells) + 1)[1:]
 
@@ -136,7 +141,7 @@ class Table:
         for fault, cells in faults.items():
             if (wrong := np.append(cells, False)[found.codes]).any():
                 raise self.refusal(name, wrong.argmax(), f"{fault}. Correct or empty it{advice}")
-        return np.append(found.values, np.nan)[found.codes]
+        return found.by_row
 
     def refusal(self, name: str, row: Any, fault: str) -> InputError:
         """The error for one cell, given its position."""
@@ -198,10 +203,12 @@ class Table:
             is_spelt = isinstance(found.cells[code], str) or self.version == 1
             if not text:
                 places.append(-1)
-            elif is_spelt and (text in exact or tidy(text) in exact and len(equal) < 2):
-                places.append(exact.get(text, exact.get(tidy(text), -2)))
-            elif is_spelt or len(equal) < 2:
-                places.append(equal[0] if len(equal) == 1 else -2)
+            elif is_spelt and text in exact:
+                places.append(exact[text])
+            elif len(equal) == 1:
+                places.append(equal[0])
+            elif is_spelt or not equal:
+                places.append(-2)
             else:
                 fault = f"may be any of {listed(known[place] for place in equal)}. Give the file, "
                 fault += "or read the column as text"

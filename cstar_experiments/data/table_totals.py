@@ -22,24 +22,25 @@ def without_totals(table: Table, labelled_only: bool = False) -> Table:
     labels = [name for name, cell in last.items() if _TOTAL.fullmatch(written(cell))]
     if labelled_only and not labels:
         return table
-    sums, means, beyond, numeric = 0, 0, 0, 0
+    # For each number in the last row: that, and the numbers above it.
+    pairs, has_word_among_numbers = [], False
     for name in last.index:
         if not isinstance(last[name], str | float | int | np.number):
             continue
-        found = table.cells(name)
-        values = np.append(found.values, np.nan)[found.codes]
-        total, rest = values[-1], values[:-1][np.isfinite(values[:-1])]
-        if name in labels and 2 * len(rest) > len(table):
-            sums += 2  # A word among numbers is no category.
-        if np.isfinite(total) and len(rest) > 1:
-            numeric += 1
-            sums += bool(total not in rest and np.isclose(rest.sum(), total, rtol=1e-4))
-            means += bool(total not in rest and np.isclose(rest.mean(), total, rtol=1e-3))
-            beyond += bool(total > rest.max() + np.ptp(rest) > rest.max())
+        values = table.cells(name).by_row
+        above = values[:-1][np.isfinite(values[:-1])]
+        if name in labels and 2 * len(above) > len(table):
+            has_word_among_numbers = True
+        if np.isfinite(values[-1]) and len(above) > 1:
+            pairs.append((values[-1], above))
+    new = [(number, above) for number, above in pairs if number not in above]
+    sums = sum(np.isclose(above.sum(), number, rtol=1e-4) for number, above in new)
+    means = sum(np.isclose(above.mean(), number, rtol=1e-3) for number, above in new)
+    outliers = sum(number - above.max() > np.ptp(above) > 0 for number, above in new)
     if labels:
-        is_total = sums > 0 or 2 * max(means, beyond) > numeric
+        is_total = has_word_among_numbers or sums > 0 or max(means, outliers) > len(pairs) / 2
     else:
-        is_total = sums > max(1, numeric / 2)
+        is_total = sums > max(1, len(pairs) / 2)
     if not is_total:
         return table
     remark = f"passed over the totals in row {last.name}"

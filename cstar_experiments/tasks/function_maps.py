@@ -67,15 +67,16 @@ class FunctionMaps(NetTask[FunctionMapSettings]):
         super().__init__(settings, data_dir)
         s = settings
         self._file = function_pairs.read_pairs(s.dataset.path) if s.dataset.path else None
+        self._overlap = function_pairs.overlap_of(self._file) if self._file else ""
         if self._file:
             self.fingerprints = {s.dataset.name: function_pairs.fingerprint(self._file)}
             if s.dataset.name == GENERATED:
                 self.notes = [f"The data named {GENERATED} was read from a file, not generated."]
             grids = [pairs.grid for pairs in self._file.values()]
             self.data_summary = f"{s.dataset.path}: {function_pairs.describe_pairs(self._file)}"
-            if overlap := function_pairs.overlap_of(self._file):
-                self.notes = [*self.notes, f"{overlap}."]
-                self.data_summary += f" {overlap}."
+            if self._overlap:
+                self.notes = [*self.notes, f"{self._overlap}."]
+                self.data_summary += f" {self._overlap}."
             stored = len(self._file["train"].inputs)
             self.train_size = s.train_size or max(stored - s.val_size, 1)
             if self.train_size + s.val_size > stored:
@@ -196,8 +197,8 @@ class FunctionMaps(NetTask[FunctionMapSettings]):
             "affine_error": self._affine_error(),
             "examples": examples | {"grid": _short(pairs.grid[shown])},
         }
-        if self._file and (overlap := function_pairs.overlap_of(self._file)):
-            details["overlap"] = overlap
+        if self._overlap:
+            details["overlap"] = self._overlap
         return Results(dict(self.curve_point(params, data)), details)
 
     def predictor(self, params: Params) -> Predictor:
