@@ -36,9 +36,10 @@ def warm(source, tmp_path, frame, *more):
     return composed_run(*keys(tmp_path / "new.csv", frame, f"init_from={source}", *more)).task
 
 
-def firsts(task, split):
-    """The first input tells the rows apart."""
-    return set(task.data()[0][getattr(task.parts[0], split), 0])
+def rows_of(task, split):
+    """By their first two numbers in the file's units, whatever scales the run has."""
+    inputs, x = task.sets["custom"].inputs, task.data()[0][getattr(task.parts[0], split)]
+    return set(map(tuple, (x * np.array(inputs.scale) + inputs.mean)[:, :2].round(5)))
 
 
 def test_the_same_table_keeps_its_split(source, tmp_path):
@@ -56,8 +57,8 @@ def test_more_rows_in_another_order_are_tested_on_unseen_ones(source, tmp_path):
         frac=1, random_state=0
     )
     after = warm(source.folder, tmp_path, more)
-    assert len(firsts(after, "test")) >= len(firsts(before, "test"))
-    assert not firsts(after, "test") & firsts(before, "train")
+    assert len(rows_of(after, "test")) >= len(rows_of(before, "test"))
+    assert not rows_of(after, "test") & rows_of(before, "train")
 
 
 def test_a_users_test_file_loses_the_rows_that_the_source_trained_on(source, tmp_path):
