@@ -69,6 +69,7 @@ def test_chunks_of_a_picture_add_up_to_its_gradient(monkeypatch):
     assert task.chunk < task.items
 
 
+@pytest.mark.slow
 def test_a_new_ward_joins_and_the_others_answer_as_before(cstar, evaluate_raw):  # noqa: F811
     record = cs.run(*WARDS, written(Path("data")), "coupling=hub")
     net, stored = cs.load(record), (record.folder / "weights.npz").read_bytes()

@@ -52,6 +52,7 @@ def test_sets_that_rejection_would_almost_never_find_are_drawn():
         draw_sets(labels[1:], 1, 6, np.random.default_rng(0))
 
 
+@pytest.mark.slow
 def test_no_test_or_validation_image_reaches_the_cnn_or_a_training_set(tmp_path):
     def task(name, train, test):
         source = saved(tmp_path / f"{name}.npz", train, test)

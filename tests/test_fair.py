@@ -92,6 +92,7 @@ def test_a_diverging_trial_only_loses_under_any_launcher(cstar, launcher):
     assert cstar.output().startswith("0 of 4 ")
 
 
+@pytest.mark.slow
 def test_a_search_that_every_trial_loses(cstar):
     message = cstar.fails(cstar.train, *ARM, "init=standard", "search.lr=[1e30,1e31]")
     assert "Every trial diverged" in message and cstar.records() == []
@@ -184,6 +185,7 @@ def test_the_pooled_mlp_sees_the_batches_of_all_submodels(cstar):
     assert "Pooled MLP" in cstar.report("table3")
 
 
+@pytest.mark.slow
 def test_shuffled_partners_leave_one_submodel_with_true_labels(cstar):
     keys = "experiment=controls", "scale=smoke", "partition=shuffled", "submodels=4"
     task = composed_run(*keys).task
@@ -228,6 +230,7 @@ def test_equinoxs_default_is_one_run_whatever_the_gain():
     assert composed_run(*keys, "gain=1", "power=1").folder == run.folder
 
 
+@pytest.mark.slow
 def test_the_sensitivity_studys_weights_and_bias(cstar):
     keys = "experiment=sensitivity", "scale=smoke"
     once, repeated = (

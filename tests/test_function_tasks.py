@@ -203,6 +203,7 @@ def test_a_warm_start_does_not_validate_on_what_its_source_trained_on(shared_run
         composed_run(*cell("FunctionMaps", f"init_from={source}", "val_size=4"))
 
 
+@pytest.mark.slow
 def test_a_warm_start_on_an_edited_file_scores_no_function_that_its_source_saw(cstar, tmp_path):
     keys = *smoke("operators"), "train_size=null", "test_size=null", "steps=1"
     (source,) = cstar.train(*keys, *running_integrals(tmp_path / "old.npz"))

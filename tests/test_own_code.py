@@ -231,6 +231,7 @@ def study(own):
     return "--config-dir", "conf", "wandb.mode=disabled"
 
 
+@pytest.mark.slow
 def test_the_examples_task_resumes_with_its_batch_statistics(study, cstar):
     keys = *study, "experiment=products", "steps=200", "curve_points=4"
     stopped(composed_run(*keys, "checkpoint_seconds=0"), 50)

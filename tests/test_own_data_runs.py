@@ -141,6 +141,7 @@ def test_a_planted_rule_is_answered_alike_from_a_file_its_frame_and_its_export(
 
 
 @pytest.mark.parametrize("labels", [[False, True], [3, 10]])
+@pytest.mark.slow
 def test_labels_come_back_in_their_own_type(cstar, labels):
     y = np.array(labels)[(PLAIN.a > 0).astype(int)]
     PLAIN.assign(label=y).to_csv("t.csv", index=False)

@@ -239,6 +239,8 @@ def test_any_text_compiles(tmp_path):
     assert b"Missing character" not in (tmp_path / "all.log").read_bytes()
 
 
+@pytest.mark.slow
+@pytest.mark.lowest
 def test_the_published_tables_are_what_the_records_give(tmp_path):
     command.main(["all", "--runs", str(RESULTS / "records"), "--out", str(tmp_path)])
     patterns = "*.md", "*.tex", "csv/*/*"

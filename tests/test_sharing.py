@@ -22,6 +22,7 @@ SMALL = ("experiment=sharing", "scale=smoke", "dataset=mnist", "scored=200", "im
 X, Y = labelled(200, split=1)
 
 
+@pytest.mark.slow
 def test_each_sub_model_trains_and_is_scored_under_its_own_turn(shared_run, cstar):
     record = shared_run(*SMALL, "width=16", "submodels=8")
     net = cs.load(record)

@@ -258,6 +258,8 @@ def test_pandas_is_imported_only_for_a_table():
     assert subprocess.run([sys.executable, "-c", probe]).returncode == 0
 
 
+@pytest.mark.slow
+@pytest.mark.lowest
 def test_rows_beyond_the_head_and_the_first_block_are_read_alike(tmp_path):
     frame = pd.DataFrame({"x": np.arange(20_000.0), "t": "two\nlines", "label": "a"})
     frame.loc[15_000:, ["t", "label"]] = "one", "b"

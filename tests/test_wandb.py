@@ -23,6 +23,8 @@ def read(record, *command):
     return json.loads(subprocess.run(leet, capture_output=True, check=True).stdout)
 
 
+@pytest.mark.slow
+@pytest.mark.lowest
 def test_a_resumed_run_is_one_whole_run(cstar):
     shutil.copytree(FIXTURE / "interrupted", cstar.runs)
     (status,) = cstar.runs.glob("*/status.json")

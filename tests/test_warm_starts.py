@@ -78,6 +78,7 @@ def test_columns_and_classes_are_matched_by_name(source, tmp_path):
     np.testing.assert_array_equal(cs.load(record).predict(changed), expected)
 
 
+@pytest.mark.slow
 def test_groups_keep_their_submodels(tmp_path):
     frame, grouped = PLANTED.rename(columns={"colour": "site"}), "dataset.group=site"
     net = (grouped, "algebra=diagonal", "submodels=3", "steps=1", f"runs_dir={tmp_path}")
@@ -109,6 +110,7 @@ def test_a_source_that_stored_no_rows_is_known_by_its_data(source, tmp_path):
         warm(old, tmp_path, PLANTED[10:])
 
 
+@pytest.mark.slow
 def test_no_chain_of_warm_starts_scores_a_seen_row(tmp_path):
     """Each drawn table grows twice. A nearest neighbour among all rows that any of its runs
     trained on stands for the most that the last net could remember."""
