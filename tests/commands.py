@@ -4,12 +4,13 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 
 from cstar_experiments import train
-from cstar_experiments.cli import report
+from cstar_experiments.cli import cells, report
 from cstar_experiments.cli.cells import build_run
 from cstar_experiments.cli.python import composed
 
@@ -70,3 +71,13 @@ class Commands:
 
     def records(self):
         return report.finished_runs(self.runs) if self.runs.exists() else []
+
+
+def composed_config(*overrides):
+    """The settings as a record holds them. No data is read."""
+    cfg = composed(*overrides)[0]
+    kind = cells.task_class(cfg.task)
+    nodes = cells._nodes(cfg, kind, cells.follow_data(cfg, kind, Path()))
+    task = kind.__new__(kind)
+    task.settings, task.steps = cells.settings_from(kind, nodes), 10**6
+    return cells._config(cfg, task, cells._training(cfg, task), nodes)

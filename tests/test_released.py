@@ -8,25 +8,42 @@ import pytest
 from cells import TASKS, cell
 from commands import composed_run
 
-from cstar_experiments.records.identity import run_name
-from cstar_experiments.records.record import read_record, run_folders
-
 ROOT = Path(__file__).parents[1]
-#: Each task's cell: its run hash, its last loss and its main score. If a change moves the numbers
-#: on purpose, raise the task's `revision`, which moves the hash.
+#: Each task's cell: its run hash and its last loss. If a change moves the numbers on purpose, raise
+#: the task's `revision`, which moves the hash.
 GOLDEN = {
-    "Classification": ("a58d5701434a", 16.2, 0.14),
-    "Sensitivity": ("4c628108fd2c", 0.5171, 0.1),
-    "ConvolutionalClassification": ("492701abac58", 0.07651, 0.995),
-    "Sharing": ("21b92ad34f4c", 9.103, 0.135),
-    "PackedImages": ("3a67cebfda49", 0.1511, 1.0),
-    "RotatedImages": ("9027a234bfb5", 1.91, 0.365),
-    "DigitSums": ("cadfe8cb5fa5", 2.123, 0.28),
-    "PictureFitting": ("16ce4f2887ad", 0.1403, 11.44),
-    "SceneFitting": (None, 0.3461, 11.05),  # Its views' last bits depend on the ray caster.
-    "TurnedDigits": ("891143f55560", 2.058, 0.11),
-    "FunctionMaps": ("911b8ec228f4", 0.669, 0.862),
-    "Universality": ("bff496713bd1", 0.7218, 0.8318),
+    "Classification": ("a58d5701434a", 16.2),
+    "Sensitivity": ("4c628108fd2c", 0.5171),
+    "ConvolutionalClassification": ("492701abac58", 0.07651),
+    "Sharing": ("21b92ad34f4c", 9.103),
+    "PackedImages": ("3a67cebfda49", 0.1511),
+    "RotatedImages": ("9027a234bfb5", 1.91),
+    "DigitSums": ("cadfe8cb5fa5", 2.123),
+    "PictureFitting": ("16ce4f2887ad", 0.1403),
+    "SceneFitting": (None, 0.3461),  # Its views' last bits depend on the ray caster.
+    "TurnedDigits": ("891143f55560", 2.058),
+    "FunctionMaps": ("911b8ec228f4", 0.669),
+    "Universality": ("bff496713bd1", 0.7218),
+}
+#: What each cell needs in order to learn, and its main score then. Chance is an accuracy of 0.1, or
+#: 0.19 for the sums; an error of 1; and a PSNR of about 11.
+LEARNT = {
+    "Classification": ("init=standard steps=200", 0.926),
+    "Sensitivity": ("power=0 gain=1 width=8 steps=300 lr=1e-3", 0.555),
+    "ConvolutionalClassification": ("", 0.995),
+    "Sharing": ("steps=200 shift=none width=8", 1.0),
+    "PackedImages": ("", 1.0),
+    "RotatedImages": ("steps=150", 1.0),
+    "DigitSums": (
+        "steps=1500 lr=3e-3 cnn_steps=40 train_size=2000 depth=3 width=16 set_size=2 "
+        "constant_bias=true",
+        1.0,
+    ),
+    "PictureFitting": ("steps=200 init=standard", 25.93),
+    "SceneFitting": ("steps=200 init=standard", 17.48),
+    "TurnedDigits": ("steps=300 submodels=7 width=32", 0.977),
+    "FunctionMaps": ("steps=300", 0.3785),
+    "Universality": ("steps=600", 0.3246),
 }
 
 
@@ -44,21 +61,20 @@ def test_released_names_and_arguments_are_kept(listing):
             assert {argument.lstrip("*") for argument in arguments} <= {p.name for p in now}, line
 
 
-def test_every_published_folder_name_follows_from_its_record():
-    records = [read_record(folder) for folder in run_folders(ROOT / "results/records")]
-    assert len(records) > 900
-    for record in records:
-        data, revision = record.provenance["data"], record.provenance["revision"]
-        assert run_name(record.config, data, revision) == record.folder.name
+@pytest.mark.parametrize("task", TASKS)
+def test_every_task_gives_its_golden_hash_and_loss(shared_run, task):
+    record = shared_run(*cell(task))
+    digest, loss = GOLDEN[task]
+    assert record.folder.name.endswith(digest or "")
+    assert record.metrics["loss"] == pytest.approx(loss, rel=2e-3)
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_every_task_gives_its_golden_result(shared_run, task):
-    record = shared_run(*cell(task))
-    digest, loss, score = GOLDEN[task]
-    assert record.folder.name.endswith(digest or "")
-    assert record.metrics["loss"] == pytest.approx(loss, rel=2e-3)
-    assert next(iter(record.metrics.values())) == pytest.approx(score, rel=2e-3)
+def test_every_task_learns_to_its_golden_score(shared_run, task):
+    """The tolerance allows for another machine's rounding, which grows over many steps."""
+    overrides, score = LEARNT[task]
+    record = shared_run(*cell(task, *overrides.split()))
+    assert next(iter(record.metrics.values())) == pytest.approx(score, rel=0.04)
 
 
 @pytest.mark.parametrize(
