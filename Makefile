@@ -187,7 +187,7 @@ test-slow: ## Run those: real processes, kills, launchers and W&B
 
 # Quick tests that lean on the dependencies.
 LOWEST_TESTS := $(foreach name,deep_pictures download mesh_colours meshes optimisers reports \
-	stored_formats sweeps table_columns tables view_formats wandb,tests/test_$(name).py)
+	stored_formats sweeps table_columns tables view_formats wandb,$(wildcard tests/*/test_$(name).py))
 
 test-lowest: ## Run some tests on the lowest versions that pyproject.toml allows; needs Python 3.11
 	lowest=$$(mktemp -d) && trap 'rm -rf "$$lowest"' EXIT && \

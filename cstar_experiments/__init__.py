@@ -3,18 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from cstar_experiments import moved
-
 if TYPE_CHECKING:
-    from cstar_experiments.cli.loading import load
-    from cstar_experiments.cli.python import run
+    from cstar_experiments.config.python import run
+    from cstar_experiments.inference.loading import load
     from cstar_experiments.records.frames import read_runs
 
 __all__ = ["load", "read_runs", "run"]
 #: Imported on first use, so that the algebras and layers need neither Hydra nor pandas.
-_HOMES = {"load": "cli.loading", "read_runs": "records.frames", "run": "cli.python"}
-
-moved.install()
+_HOMES = {"load": "inference.loading", "read_runs": "records.frames", "run": "config.python"}
 
 
 def __getattr__(name: str) -> Any:

@@ -18,10 +18,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     with stopping_at_once():
         import hydra
 
-        from cstar_experiments.cli.arguments import CONFIGS, explained, prepared, set_environment
+        from cstar_experiments.config.arguments import CONFIGS, explained, prepared, set_environment
 
         set_environment()
-        from cstar_experiments.cli.job import job
+        from cstar_experiments.sweeps.job import job
     repeat_swallowed_stops()
     gc.freeze()
     gc.enable()

@@ -16,7 +16,7 @@ class CstarSweeper(Sweeper):
         self._parts = hydra_context, task_function, config
 
     def sweep(self, arguments: list[str]) -> Any:
-        from cstar_experiments.cli.sweep import sweep
+        from cstar_experiments.sweeps.sweep import sweep
 
         return sweep(*self._parts, arguments)
 
@@ -28,6 +28,6 @@ class OptunaSweeper(CstarSweeper):
         pass
 
     def sweep(self, arguments: list[str]) -> Any:
-        from cstar_experiments.cli.study import study
+        from cstar_experiments.sweeps.study import study
 
         return study(*self._parts, arguments)

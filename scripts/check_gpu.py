@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 from tabulate import tabulate
 
-from cstar_experiments.cli.arguments import set_environment
+from cstar_experiments.config.arguments import set_environment
 from cstar_experiments.errors import RunError, without_traceback
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ UNDER, OVER, SLACK = 1.25, 3, 2e8
 
 def write_noise(folder: Path) -> None:
     """Of the real sets' sizes. No program depends on what the data holds."""
-    from cstar_experiments.data.idx import FILES
+    from cstar_experiments.data.labelled.idx import FILES
 
     rng = np.random.default_rng(0)
     for name in ("mnist", "kmnist", "fashion_mnist"):
@@ -80,8 +80,8 @@ def measured(compiler: "Compiler", cell: str, cards: int) -> tuple[float, int, i
     """The bytes on a card: our estimate, and XLA's for training and for scoring."""
     import jax
 
-    from cstar_experiments.cli.cells import build_run
-    from cstar_experiments.cli.python import composed
+    from cstar_experiments.config.cells import build_run
+    from cstar_experiments.config.python import composed
     from cstar_experiments.training import devices
     from cstar_experiments.training.stepper import PRECISIONS, Stepper
 

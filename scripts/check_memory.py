@@ -23,8 +23,8 @@ MOST = 2
 
 
 def peak_and_estimate(cell: str) -> tuple[float, float]:
-    from cstar_experiments.cli.job import checked, executed
-    from cstar_experiments.cli.python import composed
+    from cstar_experiments.config.python import composed
+    from cstar_experiments.sweeps.job import checked, executed
     from cstar_experiments.training.devices import memory_needed, weight_shapes
 
     usual = "scale=smoke steps=2 curve_points=1 wandb.mode=disabled force=true"

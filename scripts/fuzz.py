@@ -25,10 +25,10 @@ import psutil
 from PIL import Image
 
 from cstar_experiments.algebras import AlgebraError, load_algebra
-from cstar_experiments.data.cameras import orbit_pose
-from cstar_experiments.data.idx import FILES, idx_files, read_idx_set
-from cstar_experiments.data.view_formats import read_capture
-from cstar_experiments.data.views import read_views
+from cstar_experiments.data.labelled.idx import FILES, idx_files, read_idx_set
+from cstar_experiments.data.scenes.cameras import orbit_pose
+from cstar_experiments.data.scenes.view_formats import read_capture
+from cstar_experiments.data.scenes.views import read_views
 from cstar_experiments.errors import InputError, RunError, without_traceback
 from cstar_experiments.records.frames import read_runs
 from cstar_experiments.records.record import HISTORY, RESULT, STATUS, finished_runs, has_diverged

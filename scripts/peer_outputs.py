@@ -1,4 +1,4 @@
-"""Records what other libraries compute from random weights, for `tests/test_peers.py`.
+"""Records what other libraries compute from random weights, for `tests/layers/test_peers.py`.
 
 Run it in an environment of its own, as e2cnn needs NumPy 1:
 

@@ -5,17 +5,19 @@ import os
 import sys
 from pathlib import Path
 
-import shape_checks
+from support import shape_checks
 
 shape_checks.install()
 
 import jax
 import pytest
 from absl import logging
-from commands import Commands
-from generated import write_idx_set
+from support.commands import Commands
+from support.generated import write_idx_set
 
 import cstar_experiments as cs
+
+pytest_plugins = ["support.fixtures"]
 
 # The tests mostly compile, which takes less time without LLVM's optimisations, on one thread, and
 # with the older code generator where there is one. `XLA_FLAGS= make test` does without all this.

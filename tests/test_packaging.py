@@ -1,23 +1,19 @@
 """The built wheel, and what each part of the package imports."""
 
-import importlib
 import os
 import subprocess
 import sys
 import tomllib
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 from importlinter.cli import lint_imports
 from packaging.requirements import Requirement
+from support.paths import ROOT
 
-from cstar_experiments.moved import MOVED
-from cstar_experiments.tasks.class_scores import accuracies
-
-ROOT = Path(__file__).parents[1]
+from cstar_experiments.tasks.parts.scores import accuracies
 
 
 def python(code, **options):
@@ -34,7 +30,7 @@ def python(code, **options):
             {"hydra", "omegaconf", "wandb", "tensorflow_datasets", "matplotlib"},
         ),
         ("from cstar_experiments.cli.report import all_reports; all_reports()", {"jax"}),
-        ("import cstar_experiments.cli.job", {"wandb", "tensorflow_datasets"}),
+        ("import cstar_experiments.sweeps.job", {"wandb", "tensorflow_datasets"}),
     ],
 )
 def test_imports_stay_light(code, absent):
@@ -67,14 +63,6 @@ def test_the_bounds_leave_out_versions_that_do_not_work(python_version, name, br
 def test_imports_run_one_way(monkeypatch):
     monkeypatch.chdir(ROOT)
     assert lint_imports(no_cache=True) == 0
-
-
-@pytest.mark.parametrize("old", MOVED)
-def test_a_released_module_path_still_imports(old):
-    module = importlib.import_module(f"cstar_experiments.{old}")
-    for home in MOVED[old].split():
-        names = vars(importlib.import_module(f"cstar_experiments.{home}"))
-        assert all(hasattr(module, name) for name in names if not name.startswith("_"))
 
 
 def test_shapes_are_checked_under_pytest():

@@ -6,7 +6,12 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from cstar_experiments.data.image_sets import OFFICIAL, ImageDataset, data_notes, load_images
+from cstar_experiments.data.labelled.loading import (
+    OFFICIAL,
+    LabelledDataset,
+    data_notes,
+    load_labelled,
+)
 from cstar_experiments.errors import InputError, unknown, without_traceback
 from cstar_experiments.settings import default_data_dir
 
@@ -27,9 +32,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     folder = arguments.data_dir.expanduser()
     failures = []
     for name in arguments.names:
-        dataset = ImageDataset(name=name)
+        dataset = LabelledDataset(name=name)
         try:
-            data = load_images(dataset, folder)
+            data = load_labelled(dataset, folder)
         except InputError as error:
             failures.append(str(error))
             continue

@@ -11,13 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from cstar_experiments.algebras import AlgebraError
-from cstar_experiments.cli.loading import Trained
-from cstar_experiments.cli.output_files import writing
 from cstar_experiments.cli.run_arguments import add_run, loaded, submodel_number
-from cstar_experiments.data.inputs import Inputs
-from cstar_experiments.data.placement import Placement
-from cstar_experiments.data.targets import Target
+from cstar_experiments.data.labelled.inputs import Inputs
+from cstar_experiments.data.labelled.targets import Target
+from cstar_experiments.data.scenes.placement import Placement
 from cstar_experiments.errors import InputError, without_traceback
+from cstar_experiments.inference.loading import Trained
+from cstar_experiments.inference.output_files import writing
 from cstar_experiments.layers.activations import nonlinearity
 from cstar_experiments.nets.couplings import CoupledNet
 from cstar_experiments.nets.couplings.folding import folded
@@ -27,9 +27,9 @@ from cstar_experiments.nets.submodel_mlp import SubmodelMLP
 from cstar_experiments.records.sources import is_outside
 from cstar_experiments.settings import Nonlinearity
 from cstar_experiments.tasks.classification import Classification
-from cstar_experiments.tasks.drawing import Stage
+from cstar_experiments.tasks.parts.drawing import Stage
 from cstar_experiments.tasks.representation import Representation
-from cstar_experiments.training.predictor import chosen
+from cstar_experiments.training.task import chosen
 
 #: Format 1 has a leaky ReLU. Format 2 names another function, and is written only for those.
 LEAKY_FORMAT, FORMAT = 1, 2

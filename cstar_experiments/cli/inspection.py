@@ -8,19 +8,19 @@ from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from cstar_experiments.cli.arguments import explained
-from cstar_experiments.cli.keys import names, validated
-from cstar_experiments.data.image_sets import ImageDataset, load_images
-from cstar_experiments.data.scene_summary import SHOWN, describe_scenes, draw_cameras
-from cstar_experiments.data.scenes import count_objects, first_scenes, is_object
-from cstar_experiments.data.set_summary import describe_set, draw_samples
+from cstar_experiments.config.arguments import explained
+from cstar_experiments.config.keys import names, validated
+from cstar_experiments.data.labelled.loading import LabelledDataset, load_labelled
+from cstar_experiments.data.labelled.summary import describe_set, draw_samples
+from cstar_experiments.data.scenes.objects import count_objects, first_scenes, is_object
+from cstar_experiments.data.scenes.summary import SHOWN, describe_scenes, draw_cameras
 from cstar_experiments.errors import InputError, unknown
 from cstar_experiments.settings import Count, Dataset, NonNegative
 
 
 @dataclass
 class _Labelled:
-    dataset: ImageDataset
+    dataset: LabelledDataset
 
 
 @dataclass
@@ -44,9 +44,9 @@ def inspect(argv: Sequence[str]) -> None:
     if sheet.suffix.lower() != ".png":
         raise InputError(f"--output is {sheet}, but must end in .png.")
     if path.is_file() and not is_object(path) or not count_objects(path, 1):
-        known = [f"dataset.{name}" for name in names(ImageDataset) if name not in names(Dataset)]
+        known = [f"dataset.{name}" for name in names(LabelledDataset) if name not in names(Dataset)]
         keys = _keys(arguments.keys, known) | {"name": "custom", "path": path}
-        data = load_images(validated(_Labelled, {"dataset": keys}).dataset, path.parent)
+        data = load_labelled(validated(_Labelled, {"dataset": keys}).dataset, path.parent)
         print(f"Read {path}: {describe_set(data)}")
         draw_samples(data, sheet)
     else:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from cstar_experiments.cli.run_arguments import add_run, loaded
-from cstar_experiments.data.array_files import read_examples
-from cstar_experiments.data.class_folders import labelled_files
+from cstar_experiments.data.labelled.array_files import read_examples
+from cstar_experiments.data.labelled.class_folders import labelled_files
 from cstar_experiments.errors import InputError, without_traceback
 
 

@@ -11,21 +11,21 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from cstar_experiments.cli.loading import Trained
-from cstar_experiments.cli.output_files import writing
 from cstar_experiments.cli.run_arguments import add_run, loaded, submodel_number
-from cstar_experiments.data.pictures import picture_files
-from cstar_experiments.data.table_files import may_be_table
-from cstar_experiments.data.view_formats import read_pose
+from cstar_experiments.data.pictures.files import picture_files
+from cstar_experiments.data.scenes.view_formats import read_pose
+from cstar_experiments.data.tables.files import may_be_table
 from cstar_experiments.errors import InputError, without_traceback
-from cstar_experiments.tasks.drawing import ELEVATION, Stage, as_bytes
+from cstar_experiments.inference.loading import Trained
+from cstar_experiments.inference.output_files import writing
 from cstar_experiments.tasks.function_maps import FunctionMaps
+from cstar_experiments.tasks.parts.drawing import ELEVATION, Stage, as_bytes
+from cstar_experiments.tasks.parts.predictors import Ensembles
 from cstar_experiments.tasks.pictures import PictureFitting
-from cstar_experiments.tasks.predictors import Ensembles
 from cstar_experiments.tasks.representation import MAX_RESOLUTION
 from cstar_experiments.tasks.scenes import SceneFitting
 from cstar_experiments.tasks.turned_digits import TurnedDigits
-from cstar_experiments.training.predictor import chosen
+from cstar_experiments.training.task import chosen
 
 #: The options that a task takes, where these are not just inputs.
 _OPTIONS: dict[type, set[str]] = {

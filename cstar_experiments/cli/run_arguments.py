@@ -3,9 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from cstar_experiments.cli.loading import Trained, load
 from cstar_experiments.errors import InputError
-from cstar_experiments.tasks.predictors import Rows
+from cstar_experiments.inference.loading import Trained, load
+from cstar_experiments.tasks.parts.predictors import Rows
 
 
 def add_run(parser: ArgumentParser) -> None:

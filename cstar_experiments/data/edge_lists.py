@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from cstar_experiments.data.table_cells import name_key, tidy
+from cstar_experiments.data.tables.cells import name_key, tidy
 from cstar_experiments.data.text_files import decoded
 from cstar_experiments.errors import InputError
 

@@ -11,8 +11,8 @@ import numpy as np
 from jaxtyping import Float
 from pydantic import Field
 
-from cstar_experiments.data import boundary_problem
 from cstar_experiments.data.copies import array_digests
+from cstar_experiments.data.generated import boundary_problem
 from cstar_experiments.errors import InputError
 from cstar_experiments.settings import Dataset
 

@@ -14,8 +14,8 @@ from jax import Array
 
 from cstar_experiments.algebras import Algebra, Diagonal, Real
 from cstar_experiments.data.batches import epoch_steps, in_chunks, shuffled_batches, unequal_batches
-from cstar_experiments.data.image_sets import ImageDataset
-from cstar_experiments.data.inputs import scaled
+from cstar_experiments.data.labelled.inputs import scaled
+from cstar_experiments.data.labelled.loading import LabelledDataset
 from cstar_experiments.data.partitions import Partition, subsets
 from cstar_experiments.errors import InputError
 from cstar_experiments.nets.couplings import CoupledNet, Mixture
@@ -37,19 +37,18 @@ from cstar_experiments.settings import (
 from cstar_experiments.tasks.coupled import check_coupling, coupled_net, coupling_of, idle_keys
 from cstar_experiments.tasks.labelled_task import LabelledSettings, LabelledTask
 from cstar_experiments.tasks.net_task import with_state
-from cstar_experiments.tasks.predictors import Ensembles, Rows, answers
+from cstar_experiments.tasks.parts.predictors import Ensembles, Rows, answers
+from cstar_experiments.tasks.parts.submodel_scores import Scoring
 from cstar_experiments.tasks.submodel_items import items_per_class, own_rows
-from cstar_experiments.tasks.submodel_scores import Scoring
 from cstar_experiments.training.hardware import chunk_bytes, hardware
-from cstar_experiments.training.predictor import Predictor
-from cstar_experiments.training.task import Cost, Params, Results
+from cstar_experiments.training.task import Cost, Params, Predictor, Results
 
 #: On a CPU, scoring takes as many pictures at a time as keep its activations within this.
 CHUNK_BYTES = 2**27
 
 
 @dataclass(frozen=True, kw_only=True)
-class SubmodelDataset(ImageDataset):
+class SubmodelDataset(LabelledDataset):
     #: Several data sets, which get equal numbers of sub-models.
     parts: tuple[str, ...] = ()
 

@@ -14,22 +14,21 @@ from pydantic import Field
 
 from cstar_experiments.algebras import SymmetricGroup
 from cstar_experiments.data.batches import epoch_steps, in_chunks, shuffled_batches
-from cstar_experiments.data.digit_sets import DIGITS, DigitSets, draw_sets
-from cstar_experiments.data.inputs import numbers
-from cstar_experiments.data.row_splits import ValSize
-from cstar_experiments.data.splits import CURVE_ITEMS
-from cstar_experiments.data.targets import typed
+from cstar_experiments.data.generated.digit_sets import DIGITS, DigitSets, draw_sets
+from cstar_experiments.data.labelled.inputs import numbers
+from cstar_experiments.data.labelled.row_splits import ValSize
+from cstar_experiments.data.labelled.splits import CURVE_ITEMS
+from cstar_experiments.data.labelled.targets import typed
 from cstar_experiments.errors import InputError, unknown
 from cstar_experiments.nets.calling import evaluated, mode
 from cstar_experiments.nets.deepsets import DeepSet
 from cstar_experiments.nets.digit_cnn import FEATURES
 from cstar_experiments.nets.group_net import GroupNet
 from cstar_experiments.settings import Count, Depth, Init, Model, Nonlinearity, NonNegative, added
-from cstar_experiments.tasks.digit_features import Features, cached_features, read_digits
 from cstar_experiments.tasks.labelled_task import LabelledSettings, LabelledTask
 from cstar_experiments.tasks.net_task import with_state
-from cstar_experiments.training.predictor import Predictor
-from cstar_experiments.training.task import Cost, Params, Results
+from cstar_experiments.tasks.parts.digit_features import Features, cached_features, read_digits
+from cstar_experiments.training.task import Cost, Params, Predictor, Results
 
 MODELS = ("cstar", "deepset_invariant", "deepset_equivariant", "deepset_mlp")
 TEST_SETS = 10_000

@@ -17,7 +17,7 @@ from cstar_experiments.data import function_pairs
 from cstar_experiments.data.batches import epoch_steps, in_chunks, shuffled_batches
 from cstar_experiments.data.copies import array_digests
 from cstar_experiments.data.function_pairs import FunctionDataset, Pairs
-from cstar_experiments.data.inputs import numbers
+from cstar_experiments.data.labelled.inputs import numbers
 from cstar_experiments.errors import InputError
 from cstar_experiments.nets.operator_net import OperatorNet
 from cstar_experiments.records.metrics import Metric, on_splits
@@ -31,8 +31,7 @@ from cstar_experiments.settings import (
     added,
 )
 from cstar_experiments.tasks.net_task import NetTask
-from cstar_experiments.training.predictor import Predictor
-from cstar_experiments.training.task import Cost, Params, Results
+from cstar_experiments.training.task import Cost, Params, Predictor, Results
 
 GENERATED = "boundary_problem"
 GENERATED_TRAIN, GENERATED_TEST = 1000, 200

@@ -11,12 +11,12 @@ import numpy as np
 from jax import Array
 
 from cstar_experiments.data.batches import epoch_steps, in_chunks, shuffled_batches
-from cstar_experiments.data.image_sets import ImageDataset, Purpose
-from cstar_experiments.data.inputs import Inputs, scaled
-from cstar_experiments.data.row_splits import SeenRows, ValSize
-from cstar_experiments.data.splits import CURVE_ITEMS, Splits
-from cstar_experiments.data.stored_runs import StoredRun
-from cstar_experiments.data.targets import Target, typed
+from cstar_experiments.data.labelled.inputs import Inputs, scaled
+from cstar_experiments.data.labelled.loading import LabelledDataset, Purpose
+from cstar_experiments.data.labelled.row_splits import SeenRows, ValSize
+from cstar_experiments.data.labelled.splits import CURVE_ITEMS, Splits
+from cstar_experiments.data.labelled.stored_runs import StoredRun
+from cstar_experiments.data.labelled.targets import Target, typed
 from cstar_experiments.errors import InputError
 from cstar_experiments.layers.dropout import coarse_mask
 from cstar_experiments.records.metrics import Better, Metric, on_splits
@@ -33,16 +33,21 @@ from cstar_experiments.settings import (
     added,
     stock_value,
 )
-from cstar_experiments.tasks.augmentation import augmented
-from cstar_experiments.tasks.class_scores import PROBABILITIES, accuracies, probability_scores
 from cstar_experiments.tasks.net_task import AUGMENT, INPUT_DROPOUT, NetTask
-from cstar_experiments.tasks.value_scores import VALUES, value_scores
+from cstar_experiments.tasks.parts.augmentation import augmented
+from cstar_experiments.tasks.parts.scores import (
+    PROBABILITIES,
+    VALUES,
+    accuracies,
+    probability_scores,
+    value_scores,
+)
 from cstar_experiments.training.task import Params
 
 
 @dataclass(frozen=True, kw_only=True)
 class LabelledSettings(NetSettings, EpochSettings):
-    dataset: ImageDataset
+    dataset: LabelledDataset
     batch_size: Count
     val_size: CountOrShare
     test_size: Count | None

@@ -14,7 +14,7 @@ from pydantic import Field
 
 from cstar_experiments.algebras import Algebra, Diagonal
 from cstar_experiments.data.batches import in_chunks
-from cstar_experiments.data.inputs import scaled
+from cstar_experiments.data.labelled.inputs import scaled
 from cstar_experiments.errors import InputError, unknown
 from cstar_experiments.layers.activations import check_activation
 from cstar_experiments.layers.products import check_method, choose_method
@@ -24,9 +24,8 @@ from cstar_experiments.records.sources import is_outside
 from cstar_experiments.settings import Count, Model, NonNegative, added, stock_value
 from cstar_experiments.tasks.labelled_task import LabelledSettings, LabelledTask
 from cstar_experiments.tasks.net_task import with_state
-from cstar_experiments.tasks.predictors import Rows, answers
-from cstar_experiments.training.predictor import Predictor
-from cstar_experiments.training.task import Cost, Params, Results
+from cstar_experiments.tasks.parts.predictors import Rows, answers
+from cstar_experiments.training.task import Cost, Params, Predictor, Results
 
 MODELS = ("cstar", "cstar_conv")
 #: A net further than this share from the wanted number of parameters gets a note.

@@ -12,9 +12,9 @@ from jax import Array
 from pydantic import Field
 
 from cstar_experiments.data.batches import in_chunks
-from cstar_experiments.data.inputs import numbers
+from cstar_experiments.data.labelled.inputs import numbers
 from cstar_experiments.data.naming import listed, number_of
-from cstar_experiments.data.picture_sets import first_pictures
+from cstar_experiments.data.pictures.sets import first_pictures
 from cstar_experiments.errors import InputError
 from cstar_experiments.nets.fields import PixelGrid, fourier_features, gaussian_frequencies
 from cstar_experiments.nets.submodel_dropout import masked
@@ -22,8 +22,8 @@ from cstar_experiments.nets.submodel_methods import Outputs, folded_alone
 from cstar_experiments.nets.submodel_mlp import Prepared
 from cstar_experiments.records.metrics import Metric
 from cstar_experiments.settings import Positive, ValueLoss, added
-from cstar_experiments.tasks.drawing import as_bytes, draw_pictures, psnr
-from cstar_experiments.tasks.predictors import Signals
+from cstar_experiments.tasks.parts.drawing import as_bytes, draw_pictures, psnr
+from cstar_experiments.tasks.parts.predictors import Signals
 from cstar_experiments.tasks.representation import Representation, RepresentationSettings, digest
 from cstar_experiments.training.task import Params, Results
 

@@ -16,18 +16,17 @@ from pydantic import Field
 
 from cstar_experiments.algebras import Algebra, AlgebraError
 from cstar_experiments.data.batches import in_chunks
-from cstar_experiments.data.inputs import scaled
+from cstar_experiments.data.labelled.inputs import scaled
 from cstar_experiments.errors import InputError
 from cstar_experiments.layers.initialisers import uniform
 from cstar_experiments.layers.plane_groups import motions
 from cstar_experiments.nets.calling import evaluated
 from cstar_experiments.nets.plane_cnn import KERNEL, PlaneCNN
 from cstar_experiments.settings import Count
-from cstar_experiments.tasks.augmentation import turned
 from cstar_experiments.tasks.labelled_task import LabelledSettings, LabelledTask
 from cstar_experiments.tasks.net_task import TURN
-from cstar_experiments.training.predictor import Predictor
-from cstar_experiments.training.task import Cost, Params, Results
+from cstar_experiments.tasks.parts.augmentation import turned
+from cstar_experiments.training.task import Cost, Params, Predictor, Results
 
 #: The plain net's channels. A group's net has as many over √order, for about as many parameters.
 PLAIN_WIDTH = 20

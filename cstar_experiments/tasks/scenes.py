@@ -12,11 +12,11 @@ import numpy as np
 from jax import Array
 from pydantic import Field
 
-from cstar_experiments.data.cameras import rays
 from cstar_experiments.data.copies import array_digests
-from cstar_experiments.data.inputs import numbers
-from cstar_experiments.data.scene_summary import describe_scenes
-from cstar_experiments.data.scenes import Scene, Views, first_scenes
+from cstar_experiments.data.labelled.inputs import numbers
+from cstar_experiments.data.scenes.cameras import rays
+from cstar_experiments.data.scenes.objects import Scene, Views, first_scenes
+from cstar_experiments.data.scenes.summary import describe_scenes
 from cstar_experiments.errors import InputError
 from cstar_experiments.nets.fields import Rays, axis_frequencies, shade
 from cstar_experiments.nets.submodel_methods import Outputs
@@ -31,8 +31,8 @@ from cstar_experiments.settings import (
     added,
     stock_value,
 )
-from cstar_experiments.tasks.drawing import Renderer, Stage, as_bytes, psnr
-from cstar_experiments.tasks.predictors import Signals
+from cstar_experiments.tasks.parts.drawing import Renderer, Stage, as_bytes, psnr
+from cstar_experiments.tasks.parts.predictors import Signals
 from cstar_experiments.tasks.representation import (
     BYTES_TO_SCORE,
     Representation,

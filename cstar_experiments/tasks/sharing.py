@@ -11,8 +11,8 @@ import numpy as np
 from jax import Array
 
 from cstar_experiments.data.batches import in_chunks, shuffled_batches
-from cstar_experiments.data.inputs import scaled
-from cstar_experiments.data.shifts import Shift, ShiftName
+from cstar_experiments.data.generated.shifts import Shift, ShiftName
+from cstar_experiments.data.labelled.inputs import scaled
 from cstar_experiments.errors import InputError
 from cstar_experiments.nets.couplings import FedAvg, Trunk
 from cstar_experiments.nets.couplings.net import FINE_TUNED
@@ -20,13 +20,12 @@ from cstar_experiments.nets.couplings.rivals import Problem
 from cstar_experiments.records.metrics import Better
 from cstar_experiments.records.sources import imported
 from cstar_experiments.settings import Count
-from cstar_experiments.tasks.class_scores import PROBABILITIES, accuracies, probability_scores
 from cstar_experiments.tasks.classification import Classification, ClassificationSettings
 from cstar_experiments.tasks.federated import fine_tuned, round_gradient
 from cstar_experiments.tasks.net_task import DROPOUT
+from cstar_experiments.tasks.parts.scores import PROBABILITIES, accuracies, probability_scores
 from cstar_experiments.tasks.submodel_items import balanced_limit
-from cstar_experiments.training.predictor import Predictor
-from cstar_experiments.training.task import Cost, Params, Results
+from cstar_experiments.training.task import Cost, Params, Predictor, Results
 
 #: Each sub-model is validated on so many pictures, and on more if that makes too few in all.
 VALIDATED_EACH, VALIDATED_IN_ALL = 250, 1000

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cstar_experiments.data.splits import Part, Splits
+from cstar_experiments.data.labelled.splits import Part, Splits
 from cstar_experiments.errors import InputError
 
 #: Balanced subsets have to keep this share of the items.

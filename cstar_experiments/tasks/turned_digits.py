@@ -17,16 +17,15 @@ from pydantic import BeforeValidator, Field
 from cstar_experiments.algebras import Diagonal
 from cstar_experiments.algebras.functions import Functions
 from cstar_experiments.data.batches import in_chunks
-from cstar_experiments.data.inputs import scaled
+from cstar_experiments.data.labelled.inputs import scaled
 from cstar_experiments.errors import InputError
 from cstar_experiments.nets.function_mlp import FunctionMLP, submodel_logits
 from cstar_experiments.nets.submodel_mlp import SubmodelMLP
 from cstar_experiments.records.metrics import Metric
 from cstar_experiments.settings import Count, Depth
-from cstar_experiments.tasks.augmentation import turned
 from cstar_experiments.tasks.labelled_task import LabelledSettings, LabelledTask
-from cstar_experiments.training.predictor import Predictor
-from cstar_experiments.training.task import Cost, Params, Results
+from cstar_experiments.tasks.parts.augmentation import turned
+from cstar_experiments.training.task import Cost, Params, Predictor, Results
 
 #: Pictures that are scored at a time.
 CHUNK = 500

@@ -15,15 +15,14 @@ from pydantic import Field
 
 from cstar_experiments.algebras import BlockDiagonal
 from cstar_experiments.data.batches import in_chunks
-from cstar_experiments.data.inputs import numbers
-from cstar_experiments.data.splits import CURVE_ITEMS
+from cstar_experiments.data.labelled.inputs import numbers
+from cstar_experiments.data.labelled.splits import CURVE_ITEMS
 from cstar_experiments.errors import InputError
 from cstar_experiments.nets.shallow import ShallowNet
 from cstar_experiments.records.metrics import Metric, on_splits
 from cstar_experiments.settings import Count, NetSettings, Nonlinearity, ValueLoss, added
 from cstar_experiments.tasks.net_task import NetTask
-from cstar_experiments.training.predictor import Predictor
-from cstar_experiments.training.task import Cost, Params, Results
+from cstar_experiments.training.task import Cost, Params, Predictor, Results
 
 TEST_ITEMS = 10_000
 #: Gaussian bumps in each row of the target.

@@ -1,7 +1,7 @@
 """What the training loop needs from an experiment."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,6 @@ from jax import Array
 from cstar_experiments.errors import InputError
 from cstar_experiments.records.metrics import Metric, undeclared
 from cstar_experiments.settings import Settings
-from cstar_experiments.training.predictor import Predictor
 from cstar_experiments.training.schedules import SCHEDULES
 
 #: Nested dictionaries of arrays, as Flax's `init` returns them.
@@ -40,6 +39,25 @@ class Results:
     pictures: dict[str, np.ndarray] = field(default_factory=dict)
     #: Collections to keep beside the weights, because prediction needs them.
     weights: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Predictor:
+    #: From raw inputs to each sub-model's scores or values: sub-models × items × outputs. A
+    #: single net is one sub-model.
+    outputs: Callable[..., Any]
+    #: For a classifier, the label of each output: a name, a number or a boolean.
+    classes: Sequence[Any] = ()
+
+    def scores(self, x: Any, submodel: int | None = None, **options: Any) -> np.ndarray:
+        """One sub-model's outputs, or the mean of all."""
+        outputs = np.asarray(self.outputs(x, **options))
+        return outputs[chosen(submodel, len(outputs))].mean(0)
+
+    def predict(self, x: Any, submodel: int | None = None, **options: Any) -> np.ndarray:
+        """The label of the class with the highest score, or else the values."""
+        scores = self.scores(x, submodel, **options)
+        return np.array(self.classes)[scores.argmax(-1)] if len(self.classes) else scores
 
 
 class Task(ABC, Generic[S]):
@@ -189,3 +207,12 @@ def joined(trained: Params, state: Mapping[str, Any]) -> Params:
 def loss_and_state(value: Any) -> tuple[Array, Mapping[str, Any]]:
     """What `Task.loss` returned, in its longer form."""
     return value if isinstance(value, tuple) else (value, {})
+
+
+def chosen(submodel: object, count: int) -> list[int]:
+    """The sub-model of that number, or all for None."""
+    if submodel is None:
+        return list(range(count))
+    if not isinstance(submodel, int | np.integer) or not 0 <= submodel < count:
+        raise InputError(f"submodel is {submodel!r}, but this run has 0 to {count - 1}.")
+    return [int(submodel)]

@@ -31,13 +31,13 @@ def table_file() -> Path:
 
 
 def ours() -> Timed:
-    from cstar_experiments.data.dataset_keys import ImageDataset
-    from cstar_experiments.data.labelled import encoded
-    from cstar_experiments.data.row_splits import split_rows
+    from cstar_experiments.data.labelled.encoded import encoded
+    from cstar_experiments.data.labelled.keys import LabelledDataset
+    from cstar_experiments.data.labelled.readers import read_place
+    from cstar_experiments.data.labelled.row_splits import split_rows
     from cstar_experiments.data.scaling import Scaling
-    from cstar_experiments.data.user_sets import read_place
 
-    path, keys = table_file(), ImageDataset(name="custom", target="label")
+    path, keys = table_file(), LabelledDataset(name="custom", target="label")
 
     def read() -> str:
         examples = read_place(path, keys)

@@ -1,0 +1,1 @@
+"""From Hydra's config to a frozen spec, and from that to a run."""

@@ -1,0 +1,1 @@
+"""Examples with classes or values: reading, splitting and encoding them."""

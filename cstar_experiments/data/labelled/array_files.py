@@ -1,0 +1,104 @@
+"""Labelled arrays in `.npz` and `.npy` files, under the names that Keras, MedMNIST and
+Kuzushiji-49 give them."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from cstar_experiments.data.labelled.array_inputs import array_examples
+from cstar_experiments.data.labelled.examples import Examples
+from cstar_experiments.data.labelled.keys import LabelledDataset
+from cstar_experiments.data.naming import SPLITS, listed, split_of, with_test, words
+from cstar_experiments.errors import InputError
+
+_ROLES = {
+    "y": {"y", "label", "labels", "target", "targets"},
+    "x": {"x", "image", "images", "img", "imgs", "data", "features", "inputs"},
+}
+_NEEDED = "x_train, y_train, x_test, y_test"
+
+
+class _Array(NamedTuple):
+    file: Path
+    #: Its name in an .npz.
+    key: str | None
+
+    def __str__(self) -> str:
+        return self.key if self.key and self.key != "arr_0" else self.file.name
+
+
+def read_arrays(place: Path, files: Sequence[Path], keys: LabelledDataset) -> Examples:
+    arrays = [array for file in files for array in _contents(file)]
+    found: dict[tuple[str | None, str], _Array] = {}
+    # The shortest name wins, so that x_train_raw does not displace x_train.
+    for array in sorted(
+        arrays, key=lambda a: (str(a)[:2].lower() not in ("x_", "y_"), len(str(a)))
+    ):
+        split = split_of(str(array)) or (split_of(array.file.stem) if files[1:] else None)
+        role = next((role for role, own in _ROLES.items() if own & set(words(str(array)))), None)
+        if role and found.setdefault((split, role), array).file != array.file:
+            raise InputError(
+                f"{place} holds several .npz files. Point dataset.path at one of them."
+            )
+    if not any(split for split, _ in found):
+        found = {("train", role): array for (_, role), array in found.items()}
+    present = [split for split in SPLITS if split == "train" or (split, "x") in found]
+    wanted = [(split, role) for split in SPLITS for role in "xy" if split in present]
+    remarks: list[str] = []
+    if ("test", "y") not in found and ("val", "y") in found:
+        wanted = [pair for pair in wanted if pair[0] != "test"]
+    elif ("test", "y") in found and "test" not in present:
+        wanted.append(("test", "x"))
+    if ("val", "y") not in found:
+        wanted = [pair for pair in wanted if pair[0] != "val"]
+    if missing := [f"{role}_{split}" for split, role in wanted if (split, role) not in found]:
+        raise InputError(
+            f"{place} lacks {', '.join(missing)}. It needs {_NEEDED}, or just x and y, and has "
+            f"{listed(arrays, 8) or 'no arrays'}."
+        )
+    if unused := [array for array in arrays if array not in map(found.get, wanted)]:
+        remarks.append(f"passed over {listed(unused)}")
+    splits = {s: [_load(found[s, role]) for role in "xy"] for s in SPLITS if (s, "x") in wanted}
+    return array_examples(place, with_test(splits, remarks), keys).remarking(*remarks)
+
+
+def read_examples(file: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The inputs and the targets of a file that has one array of each."""
+    arrays = _contents(file)
+    x, y = ([a for a in arrays if _ROLES[role] & set(words(str(a)))] for role in "xy")
+    if len(x) != 1 or len(y) != 1:
+        raise InputError(f"{file} needs the arrays x and y, and has {listed(arrays, 8) or 'none'}.")
+    return _load(x[0]), _load(y[0])
+
+
+def _contents(file: Path) -> list[_Array]:
+    if file.suffix.lower() == ".npy":
+        return [_Array(file, None)]
+    if not zipfile.is_zipfile(file):
+        other = " Tables end in .csv, .tsv or .parquet." * (file.suffix.lower() != ".npz")
+        raise InputError(f"{file} is not an .npz file, or is truncated.{other}")
+    with _reading(file), np.load(file) as stored:
+        return [_Array(file, key) for key in stored.files]
+
+
+def _load(array: _Array) -> np.ndarray:
+    with _reading(array.file):
+        if array.key is None:
+            return np.load(array.file)
+        with np.load(array.file) as stored:
+            return np.asarray(stored[array.key])
+
+
+@contextmanager
+def _reading(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        pickled = "it holds pickled objects, which are never loaded. Save names with .astype(str)"
+        cause = pickled if "pickle" in str(error) else error
+        raise InputError(f"Cannot read {file}: {cause}.") from error

@@ -1,0 +1,253 @@
+"""Pictures and rows that come as arrays, and fitting their scale to the training items."""
+
+from collections.abc import Iterator, Mapping, Sequence, Sized
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cstar_experiments.data.copies import array_digests
+from cstar_experiments.data.labelled.examples import Examples
+from cstar_experiments.data.labelled.inputs import Inputs, fits_float32
+from cstar_experiments.data.labelled.keys import PICTURES, LabelledDataset
+from cstar_experiments.data.labelled.layouts import arranged, channel_axis, check_scales
+from cstar_experiments.data.labelled.targets import as_classes, judged
+from cstar_experiments.data.naming import WORDS, listed
+from cstar_experiments.data.scaling import Scaling, moments
+from cstar_experiments.data.tables.cells import name_key
+from cstar_experiments.data.tables.column_kinds import is_counter, is_sorted_by, runs_one_way
+from cstar_experiments.data.tables.columns import Columns
+from cstar_experiments.errors import InputError
+
+#: Rows of at least so many values, mostly of one size, are taken for pixels.
+_PIXELS = 64
+#: Dividing all columns by one number serves if each keeps a standard deviation above this.
+_LEAST_SPREAD = 0.05
+#: Values that all lie below this are scaled up.
+_TINY = 0.01
+
+
+@dataclass(frozen=True)
+class ArrayInputs:
+    """The `RawInputs` of arrays."""
+
+    source: object
+    #: items × height × width × channels, of all the user's splits. Counters are set to zero.
+    items: np.ndarray
+    #: What is known before fitting: how the file held an item, and the counters.
+    unfitted: Inputs
+    #: Whether the file held rows, which are no pictures.
+    are_rows: bool
+
+    @property
+    def layout(self) -> Columns | None:
+        return self.unfitted.columns
+
+    def digests(self) -> np.ndarray:
+        return array_digests(self.items)
+
+    def columns(self) -> Iterator[np.ndarray]:
+        return iter(self.items.reshape(len(self.items), -1).T)
+
+    def following(self, stored: Columns) -> "ArrayInputs":
+        """For a table of pixels."""
+        assert self.layout
+        if list(map(name_key, stored.names)) != list(map(name_key, self.layout.names)):
+            raise InputError(f"{self.source} has its pixels in another order than the stored net.")
+        return self
+
+    def fitted(self, rows: np.ndarray, scaling: Scaling, remarks: list[str]) -> Inputs:
+        train = take(self.items, rows)
+        flat = train.reshape(len(train), -1)
+        inputs = _by_one_divisor(self.unfitted, train, self.items, scaling.name is None)
+        if scaling.name == "shared" and not self.are_rows:
+            return inputs
+        if not scaling.name and (not self.are_rows or _are_pixels(flat, inputs, scaling)):
+            return inputs
+        varies, name = flat.max(0) > flat.min(0), scaling.name
+        spreads = flat.std(0, dtype=float)[varies]
+        if name or scaling.outputs or (spreads < _LEAST_SPREAD * (inputs.divisor or 1)).any():
+            name = scaling.of_columns(self.source, "inputs", flat)
+            mean, scale = moments(flat, name)
+            inputs = replace(inputs, divisor=None, eight_bit=False, mean=mean, scale=scale)
+        # Under one scale, a constant may be a coordinate that a rotation would fill.
+        may_rotate = name in ("shared", "none") or (scaling.own_model and name is None)
+        if may_rotate or not self.are_rows:
+            return inputs
+        unused = np.flatnonzero(~varies).tolist()
+        if constant := [column for column in unused if column not in inputs.unused]:
+            remarks.append(f"passed over the columns {listed(constant)} (constant)")
+        return replace(inputs, unused=unused)
+
+    def encoded(self, inputs: Inputs, remarks: list[str]) -> np.ndarray:
+        return inputs.levels(self.items)
+
+
+def take(items: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`items[rows]`, with no copy if the rows follow one another."""
+    if len(rows) and (np.diff(rows) == 1).all():
+        return items[rows[0] : rows[-1] + 1]
+    return items[rows]
+
+
+def array_examples(
+    source: object, splits: Mapping[str, Sequence[np.ndarray]], keys: LabelledDataset = PICTURES
+) -> Examples:
+    """Checks each split's pair of inputs and labels."""
+    what = {split: f"The {WORDS[split]} data in {source}" for split in splits}
+    pairs = {split: _checked(what[split], *pair) for split, pair in splits.items()}
+    y = {split: labels for split, (_, labels) in pairs.items()}
+    classes: tuple[str, ...] = ()
+    if _are_values(keys, list(y.values())):
+        y = _values(source, y)
+    else:
+        y, classes = as_classes(source, {split: _classes(what[split], y[split]) for split in y})
+    inputs = array_inputs(source, {split: x for split, (x, _) in pairs.items()}, keys)
+    examples = Examples(
+        source=source,
+        sizes={split: len(labels) for split, labels in y.items()},
+        inputs=inputs,
+        targets=np.concatenate(list(y.values())),
+        classes=classes,
+        label_type=_label_type(pairs["train"][1]),
+    )
+    if inputs.are_rows and inputs.items.shape[2] > 1 and is_sorted_by(y["train"], bool(classes)):
+        columns = inputs.items[: len(y["train"]), 0, :, 0].T
+        clocks = [str(i) for i, column in enumerate(columns) if runs_one_way(column.astype(float))]
+        examples = replace(examples, clocks=[i for i in clocks if i not in (keys.keep or ())])
+    if counters := inputs.unfitted.unused:
+        return examples.remarking(
+            f"passed over the columns {listed(counters)} (counters)",
+            "dataset.keep makes an input of such a column",
+        )
+    return examples
+
+
+def array_inputs(
+    source: object,
+    splits: Mapping[str, np.ndarray],
+    keys: LabelledDataset,
+    columns: Columns | None = None,
+) -> ArrayInputs:
+    raw = splits["train"]
+    channels = keys.channels or (channel_axis(source, raw.shape[1:]) if raw.ndim == 4 else None)
+    x = {split: arranged(source, items, keys.shape, channels) for split, items in splits.items()}
+    for split, images in x.items():
+        if images.shape[1:] != x["train"].shape[1:]:
+            raise InputError(
+                f"In {source}, the training images have shape {x['train'].shape[1:]} and the "
+                f"{WORDS[split]} images {images.shape[1:]}."
+            )
+    items, are_rows = np.concatenate(list(x.values())), raw.ndim == 2 and not keys.shape
+    if keys.keep and not columns and not are_rows:
+        raise InputError(f"dataset.keep is for rows, and {source} holds pictures.")
+    counters = _counters(source, raw, keys.keep or ()) if are_rows else []
+    items[:, :, counters] = 0
+    check_scales(source, in_parts(x, items))
+    unfitted = Inputs(
+        items.shape[1:],
+        columns=columns,
+        channels=channels if channels == "first" else None,
+        row_shape=keys.shape,
+        unused=counters,
+    )
+    return ArrayInputs(source, items, unfitted, are_rows)
+
+
+def in_parts(splits: Mapping[str, Sized], items: np.ndarray) -> dict[str, np.ndarray]:
+    """`items` of all splits in turn, in parts of the splits' sizes."""
+    ends = np.cumsum([len(split) for split in splits.values()])[:-1]
+    return dict(zip(splits, np.split(items, ends), strict=True))
+
+
+def _counters(source: object, rows: np.ndarray, kept: Sequence[str]) -> list[int]:
+    numbers = list(map(str, range(rows.shape[1])))
+    if strange := [name for name in kept if name not in numbers]:
+        raise InputError(
+            f"dataset.keep names '{strange[0]}', but {source} has columns 0 to {numbers[-1]}."
+        )
+    # A counter has at least a tenth as many values as there are rows.
+    wide = np.flatnonzero(rows.max(0).astype(float) - rows.min(0) + 1 >= len(rows) / 10).tolist()
+    return [i for i in wide if str(i) not in kept and is_counter(rows[:, i].astype(float))]
+
+
+def _by_one_divisor(
+    unfitted: Inputs, train: np.ndarray, items: np.ndarray, may_round: bool
+) -> Inputs:
+    """Values are divided by the training items' largest magnitude, unless all `items` are 8-bit
+    levels, as 0 to 255 or as 0 to 1."""
+    if may_round and items.dtype == np.uint8 and train.max() > 1:
+        return replace(unfitted, divisor=255)
+    peak = float(np.abs(train.astype(np.float32)).max())
+    if may_round and (_TINY <= peak <= 1 or peak > 127):
+        exact = items.astype(np.float32) * (255 if peak <= 1 else 1)
+        if np.abs(exact - exact.round().clip(0, 255)).max() < 0.1:
+            return replace(unfitted, divisor=1 if peak <= 1 else 255)
+    return replace(unfitted, divisor=peak if 0 < peak < _TINY else max(peak, 1), eight_bit=False)
+
+
+def _are_pixels(rows: np.ndarray, inputs: Inputs, scaling: Scaling) -> bool:
+    if scaling.outputs or rows.shape[1] < _PIXELS:
+        return False
+    peaks = np.abs(rows).max(0)
+    return bool(inputs.eight_bit or np.median(peaks) >= peaks.max() / 2)
+
+
+def _label_type(labels: np.ndarray) -> str:
+    """One-hot rows stand for the classes' numbers."""
+    if labels.dtype.kind in "SU":
+        return "str"
+    return "bool" if labels.dtype == bool and labels.ndim == 1 else "int"
+
+
+def _values(source: object, targets: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Each split's, as items × outputs."""
+    if any(y.dtype.kind not in "buif" for y in targets.values()):
+        raise InputError(f"dataset.predict is values, but the labels in {source} are names.")
+    values = {split: y.reshape(len(y), -1).astype(float) for split, y in targets.items()}
+    if len({y.shape[1] for y in values.values()}) > 1:
+        raise InputError(f"In {source}, the splits differ in their number of targets per item.")
+    return values
+
+
+def _checked(what: str, images: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if not 2 <= images.ndim <= 4 or images.dtype.kind not in "buif" or not images.size:
+        raise InputError(
+            f"{what} must be numbers with 2 to 4 axes, one item per row; it has shape "
+            f"{images.shape} and type {images.dtype}."
+        )
+    if labels.ndim not in (1, 2) or len(labels) != len(images) or not labels.size:
+        raise InputError(f"{what} has {len(images)} images, but labels of shape {labels.shape}.")
+    if not (fits_float32(images) and fits_float32(labels)):
+        raise InputError(f"{what} holds NaN or infinite values, or ones too large for float32.")
+    if labels.dtype.kind not in "buifSU":
+        raise InputError(f"{what} has labels of type {labels.dtype}, not numbers or names.")
+    return images, labels[:, 0] if labels.shape[1:] == (1,) else labels
+
+
+def _are_values(keys: LabelledDataset, labels: Sequence[np.ndarray]) -> bool:
+    """Whole numbers are classes, unless they are too scattered for every class to be learnt."""
+    if keys.predict or any(y.dtype.kind not in "iuf" for y in labels):
+        return keys.predict == "values"
+    train, *others = labels
+    if train.dtype.kind == "f" and (train % 1).any():
+        return True
+    unseen = not others or not all(np.isin(y, train).all() for y in others)
+    return train.ndim == 1 and unseen and judged(train) == "values"
+
+
+def _classes(what: str, labels: np.ndarray) -> np.ndarray:
+    if labels.ndim == 2:
+        if not (np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all()):
+            raise InputError(
+                f"{what} has {labels.shape[1]} labels for each item, which are not one-hot. To "
+                "predict each as a number, pass dataset.predict=values."
+            )
+        return labels.argmax(1)
+    if labels.dtype.kind == "f" and (labels % 1).any():
+        raise InputError(f"{what} has labels that are not whole numbers or names.")
+    if labels.dtype.kind != "S":
+        return labels.astype(np.int64 if labels.dtype.kind in "buif" else str)
+    try:
+        return np.strings.decode(labels, "utf-8")
+    except UnicodeError as error:
+        raise InputError(f"{what} has labels that are not UTF-8. Save them as str.") from error

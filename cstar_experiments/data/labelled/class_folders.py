@@ -1,0 +1,165 @@
+"""Pictures in a folder for each class, as people arrange them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from cstar_experiments.data.labelled.array_inputs import array_examples, in_parts
+from cstar_experiments.data.labelled.examples import Examples
+from cstar_experiments.data.naming import SPLITS, listed, number_of, split_of, with_test
+from cstar_experiments.data.pictures.files import picture_files, read_picture
+from cstar_experiments.errors import InputError
+from cstar_experiments.memory import require
+
+#: For each class, by name, the folder of its pictures.
+Classes = dict[str, Path]
+
+
+def read_class_folders(folder: Path, resolution: int | None) -> Examples:
+    remarks: list[str] = []
+    layout = with_test(_layout(folder, remarks), remarks)
+    splits = {
+        split: [(file, name) for name, place in classes.items() for file in _pictures(place)]
+        for split, classes in layout.items()
+    }
+    if test := splits.get("test"):
+        # The order of the test pictures is part of a run's hash.
+        splits["test"] = [test[i] for i in np.random.default_rng(0).permutation(len(test))]
+    files, names = zip(*(item for split in splits.values() for item in split), strict=True)
+    size = (resolution, resolution) if resolution else None
+    images = stacked(files, lambda i: read_picture(files[i], size))
+    if (images == images[..., :1]).all():
+        images = images[..., :1]
+    labels = np.array(names)
+    if all(name.isdecimal() and name == str(int(name)) for name in set(labels)):
+        labels = labels.astype(int)
+    data = array_examples(folder, by_split(splits, images, labels))
+    # A folder's name is text, even if it is 7.
+    return data.named(data.classes).remarking(*remarks, *_unused(folder, set(files)))
+
+
+def labelled_files(folder: Path) -> tuple[list[Path], list[str]]:
+    """The pictures of a folder that is not split, and each one's class."""
+    items = [(f, name) for name, own in _unwrapped(folder).items() for f in _pictures(own)]
+    if not items or picture_files(folder):
+        raise InputError(f"{folder} needs all its pictures in one subfolder per class.")
+    return [file for file, _ in items], [name for _, name in items]
+
+
+def picture_folders(folder: Path) -> Classes:
+    """Its subfolders that hold a picture at any depth."""
+    return {path.name: path for path in _subfolders(folder) if any(_pictures(path))}
+
+
+def by_split(
+    splits: Mapping[str, Sized], images: np.ndarray, labels: np.ndarray
+) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    x, y = in_parts(splits, images), in_parts(splits, labels)
+    return {split: (x[split], y[split]) for split in splits}
+
+
+def stacked(places: Sequence[object], read: Callable[[int], np.ndarray]) -> np.ndarray:
+    shape = read(0).shape
+    needed = 3 * len(places) * int(np.prod(shape))
+    what = f"{len(places):,} pictures of {shape[1]} × {shape[0]}"
+    require(needed, what, "Shrink them with dataset.resolution=64, say")
+    images = np.empty((len(places), *shape), read(0).dtype)
+    for i, place in enumerate(tqdm(places, unit="picture", leave=False, delay=2)):
+        if (image := read(i)).shape != shape:
+            raise InputError(
+                f"{place} is {image.shape[1]} × {image.shape[0]}, but {places[0]} is "
+                f"{shape[1]} × {shape[0]}. Give them one size with dataset.resolution=64, say."
+            )
+        images[i] = image
+    return images
+
+
+def _layout(folder: Path, remarks: list[str]) -> dict[str, Classes]:
+    """Each labelled split's classes."""
+    found = _unwrapped(folder)
+    if not found:
+        raise InputError(
+            f"{folder} has no labelled pictures. It needs one subfolder of pictures per class, "
+            "tables, IDX files, an .npz file, CIFAR's batches, or a set that TFDS has prepared."
+        )
+    roots = _split_folders(found)
+    train = _unwrapped(roots["train"]) if "train" in roots else {}
+    # A set of vehicles has a class called train, beside others that name no split.
+    if len(train) > 1 and (len(roots) > 1 or not picture_files(roots["train"])):
+        layout = {"train": train}
+        for split, root in roots.items():
+            classes = picture_folders(root)
+            classes = classes if classes.keys() & train.keys() else _unwrapped(root)
+            if len(classes) > 1 or classes.keys() & train.keys():
+                layout[split] = classes
+            else:
+                remarks.append(f"{root.name}/ has no labels")
+        return layout
+    if len(roots) == len(found) or {"train", "test"} <= {name.lower() for name in found}:
+        raise InputError(
+            f"{folder} has no labels to train on: {listed(found)} are splits, not classes. Put "
+            "the training pictures into one subfolder per class, such as train/cat and train/dog."
+        )
+    inner = {name: _split_folders(picture_folders(place)) for name, place in found.items()}
+    if all("train" in splits for splits in inner.values()):
+        each = {s: {name: own[s] for name, own in inner.items() if s in own} for s in SPLITS}
+        return {split: classes for split, classes in each.items() if classes}
+    return {"train": found}
+
+
+def _split_folders(found: Classes) -> dict[str, Path]:
+    """For each split, the folder with its best name, or the only one whose name mentions it."""
+    roots, lowered = {}, {name.lower(): path for name, path in found.items()}
+    for split, known in SPLITS.items():
+        exact = [lowered[name] for name in known if name in lowered]
+        loose = [path for name, path in found.items() if split_of(name) == split]
+        if exact or len(loose) == 1:
+            roots[split] = (exact or loose)[0]
+    return roots
+
+
+def _unwrapped(folder: Path) -> Classes:
+    """An archive often unpacks to one folder within another."""
+    found = picture_folders(folder)
+    if len(found) == 1 and not picture_files(only := next(iter(found.values()))):
+        return _unwrapped(only)
+    return found
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return sorted(path for path in _entries(folder) if path.is_dir())
+
+
+def _entries(folder: Path) -> list[Path]:
+    return [path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX"))]
+
+
+def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """The folder and those within it. Links are followed, unless they lead back up."""
+    real = folder.resolve()
+    above = above or (folder.parent.resolve(),)
+    if not any(real == place or real in place.parents for place in above):
+        yield folder
+        for subfolder in _subfolders(folder):
+            yield from _walk(subfolder, (*above, real))
+
+
+def _pictures(folder: Path) -> Iterator[Path]:
+    return (file for place in _walk(folder) for file in picture_files(place))
+
+
+def _unused(folder: Path, used: set[Path]) -> list[str]:
+    pictures = [file for file in _pictures(folder) if file not in used]
+    known = used.union(pictures)
+    entries = [path for place in _walk(folder) for path in sorted(_entries(place))]
+    others = [path for path in entries if path not in known and not path.is_dir()]
+    empty = [path for path in entries if path.is_dir() and not _entries(path)]
+    kinds = {"picture": pictures, "other file": others, "empty folder": empty}
+    return [
+        f"passed over {number_of(len(paths), noun)} "
+        f"({listed((path.relative_to(folder) for path in paths), 2)})"
+        for noun, paths in kinds.items()
+        if paths
+    ]

@@ -1,0 +1,91 @@
+"""Labelled data as it was read: before it is split, and before anything is fitted to it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol, Self
+
+import numpy as np
+
+from cstar_experiments.data.copies import RowDigests, array_digests, mixed, text_digests
+from cstar_experiments.data.labelled.inputs import Inputs
+from cstar_experiments.data.sampling import Strata
+from cstar_experiments.data.scaling import Scaling
+from cstar_experiments.data.tables.columns import Columns
+
+
+class RawInputs(Protocol):
+    """The inputs of all rows, from a table or from arrays."""
+
+    @property
+    def layout(self) -> Columns | None:
+        """For a table, the columns that may be inputs."""
+
+    def digests(self) -> np.ndarray:
+        """One for each row, of the values that the net is to see."""
+
+    def columns(self) -> Iterator[np.ndarray]:
+        """Each input's values, in any form that keeps equal ones equal."""
+
+    def following(self, stored: Columns) -> "RawInputs":
+        """The same rows of a table, with these columns as the inputs."""
+
+    def fitted(self, rows: np.ndarray, scaling: Scaling, remarks: list[str]) -> Inputs:
+        """The encoding that these training rows give."""
+
+    def encoded(self, inputs: Inputs, remarks: list[str]) -> np.ndarray:
+        """All rows as tasks hold them: items × height × width × channels."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Examples:
+    """Rows are numbered through the user's splits, one after another."""
+
+    source: object
+    #: The rows in each of the user's splits. One called `train` may be the only one.
+    sizes: Mapping[str, int]
+    inputs: RawInputs
+    #: Positions in `classes`; or, if there are none, rows × outputs in their own units.
+    targets: np.ndarray
+    classes: Sequence[str] = ()
+    #: What the file held the classes as: `int`, `float`, `bool` or `str`.
+    label_type: str = "str"
+    groups: Sequence[str] = ()
+    #: Each row's position in `groups`.
+    owners: np.ndarray | None = None
+    #: A number for each row, which all rows of one patient, say, share.
+    subjects: np.ndarray | None = None
+    #: The inputs that run one way through a file that is sorted by its target.
+    clocks: Sequence[str] = ()
+    #: What was decided or passed over, in a phrase each.
+    remarks: tuple[str, ...] = ()
+
+    def rows(self, split: str) -> np.ndarray:
+        """Empty for a split that the user's data lacks."""
+        names = np.repeat(np.arange(len(self.sizes)), list(self.sizes.values()))
+        place = list(self.sizes).index(split) if split in self.sizes else -1
+        return np.flatnonzero(names == place)
+
+    @cached_property
+    def strata(self) -> Strata:
+        zeros = np.zeros(len(self.targets), int)
+        classes = self.targets if self.classes else zeros
+        return Strata(classes, zeros if self.owners is None else self.owners)
+
+    @cached_property
+    def digests(self) -> RowDigests:
+        if self.classes:
+            rest = text_digests(self.classes)[self.targets]
+        else:
+            rest = array_digests(self.targets)
+        if self.groups:
+            rest = mixed(rest) + text_digests(self.groups)[self.owners]
+        inputs = self.inputs.digests()
+        return RowDigests(inputs, mixed(inputs) + rest)
+
+    def remarking(self, *remarks: str) -> Self:
+        return replace(self, remarks=(*self.remarks, *remarks))
+
+    def named(self, classes: Sequence[str]) -> Self:
+        """With names in place of the classes' numbers."""
+        return replace(self, classes=tuple(classes), label_type="str")

@@ -1,0 +1,179 @@
+"""What is done to raw inputs before a net sees them. A run stores it, and prediction repeats it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from PIL import Image
+
+from cstar_experiments.data.labelled.layouts import arranged
+from cstar_experiments.data.pictures.files import fit_picture, read_picture
+from cstar_experiments.data.scaling import FARTHEST, LARGEST
+from cstar_experiments.data.tables.columns import Columns
+from cstar_experiments.data.tables.files import may_be_table
+from cstar_experiments.errors import InputError
+
+
+@dataclass(frozen=True)
+class Inputs:
+    #: Of one item as the net takes it: height, width, channels.
+    shape: tuple[int, ...]
+    #: The raw value that becomes 1. None in a record that is older than this field.
+    divisor: float | None = None
+    #: Whether the values are 8-bit levels, which are held as uint8.
+    eight_bit: bool = True
+    resolution: int | None = None
+    #: For each input of a row that is standardised, in place of `divisor`.
+    mean: Sequence[float] | None = None
+    scale: Sequence[float] | None = None
+    columns: Columns | None = None
+    #: How the data's file held an item: where its channels were, and whether it lay on its side.
+    channels: str | None = None
+    transposed: bool = False
+    #: The shape that its rows were given.
+    row_shape: Sequence[int] | None = None
+    #: The columns of an array's rows that are set to zero: constant ones, and counters.
+    unused: Sequence[int] = ()
+
+    @classmethod
+    def from_record(cls, details: Mapping[str, Any]) -> Self:
+        stored = dict(details.get("inputs", {}))
+        columns = Columns(**stored.pop("columns")) if "columns" in stored else None
+        return cls(tuple(details["image_shape"]), columns=columns, **stored)
+
+    def for_record(self) -> dict[str, Any]:
+        always = ("divisor", "eight_bit", "resolution")
+        stored = {key: value for key, value in asdict(self).items() if value or key in always}
+        return {"image_shape": list(stored.pop("shape")), "inputs": stored}
+
+    @property
+    def are_rows(self) -> bool:
+        return self.shape[::2] == (1, 1)
+
+    def levels(self, images: np.ndarray) -> np.ndarray:
+        """Raw values as tasks hold them: uint8, or float32 that is already scaled."""
+        images = self._without_unused(images)
+        if self.mean and self.scale:
+            rows = (images.reshape(len(images), -1) - np.array(self.mean)) / np.array(self.scale)
+            if (far := (abs(rows) > FARTHEST).any(1)).any():
+                raise InputError(f"Item {far.argmax()} lies far beyond the training values.")
+            return rows.astype(np.float32, "C").reshape(images.shape)
+        divisor = self.divisor or 255
+        if not self.eight_bit:
+            return np.ascontiguousarray(images.astype(np.float32) / divisor)
+        if images.dtype != np.uint8 or divisor != 255:
+            images = (images.astype(np.float32) * (255 / divisor)).round().clip(0, 255)
+        return np.ascontiguousarray(images, np.uint8)
+
+    def prepare(self, raw: Any) -> np.ndarray:
+        """The net's float32 inputs, for an array or a table as the data's file held it, or for
+        picture files."""
+        if self.columns and (table := self.columns.table(raw)) is not None:
+            if self.mean and self.scale and self.are_rows:
+                return self.columns.prepare(table, (self.mean, self.scale)).reshape(-1, *self.shape)
+            raw = self.columns.prepare(table, None)
+        elif self.columns and self.are_rows:
+            raise InputError("This run takes one table, as a file, a frame or an array of rows.")
+        raw = [raw] if isinstance(raw, str | Path) else raw
+        if isinstance(raw, list | tuple) and raw and isinstance(raw[0], str | Path):
+            return scaled(np.stack([self._picture(Path(file).expanduser()) for file in raw]))
+        raw = numbers(raw)
+        images = self._arranged(raw)
+        if not self.mean:
+            self._check_range(self._without_unused(images))
+        images = self.levels(images)
+        if self.resolution:
+            images = np.stack([resized(image, self.resolution) for image in images])
+        return scaled(images)
+
+    def _without_unused(self, images: np.ndarray) -> np.ndarray:
+        if not self.unused:
+            return images
+        is_unused = np.isin(np.arange(images.shape[2]), self.unused)[:, None]
+        return np.where(is_unused, np.reshape(self.mean, (-1, 1)) if self.mean else 0, images)
+
+    def _arranged(self, raw: np.ndarray) -> np.ndarray:
+        images, shape = raw, self.row_shape or self.shape
+        if raw.ndim == 2 and raw.shape[1] == np.prod(shape):
+            images = arranged("the array", raw, shape, self.channels)
+        elif raw.ndim in (3, 4):
+            depth = self.shape[2]
+            first = raw.shape[1] == depth and (self.channels == "first" or raw.shape[-1] != depth)
+            images = arranged("the array", raw, None, "first" if first else "last")
+        if images.ndim == 4:
+            images = images.swapaxes(1, 2) if self.transposed else images
+            if (
+                images.shape[1:] == self.shape
+                or self.resolution
+                and images.shape[3] == self.shape[2]
+            ):
+                return images
+        raise InputError(
+            f"This run takes items of shape {self.shape}, one after another on the first "
+            f"axis; the array has shape {raw.shape}."
+        )
+
+    def _check_range(self, raw: np.ndarray) -> None:
+        """Values on another scale than the training data's would give wrong answers in silence."""
+        if self.divisor is None:
+            if raw.dtype != np.uint8:
+                raise InputError(
+                    "This run's record does not say how its data was scaled. Give it picture "
+                    "files or uint8 levels from 0 to 255, or train it again with force=true."
+                )
+            return
+        peak = float(np.abs(raw.astype(np.float32)).max())
+        fractions = self.eight_bit and self.divisor == 255 and peak <= 1 and (raw % 1).any()
+        if fractions or peak > (1.01 if self.eight_bit else 10) * self.divisor:
+            raise InputError(
+                f"These values reach {peak:g}, but the run's training data was on a scale of 0 "
+                f"to {self.divisor:g}. Give them as its file held them."
+            )
+
+    def _picture(self, file: Path) -> np.ndarray:
+        height, width, channels = self.shape
+        if may_be_table(file):
+            raise InputError(f"{file} is a table, but this run was not trained on one.")
+        if self.are_rows:
+            raise InputError(
+                f"This run was trained on rows of {width} values, so it takes such rows and no "
+                "pictures. If they are pixels, train with dataset.shape=[height,width]."
+            )
+        if self.mean:
+            raise InputError("This run has a dataset.scaling for arrays, so it takes no files.")
+        if channels not in (1, 3):
+            raise InputError(f"This run's inputs have {channels} channels, so are not pictures.")
+        picture = Image.fromarray(read_picture(file, (height, width)))
+        return np.asarray(picture.convert("L" if channels == 1 else "RGB")).reshape(self.shape)
+
+
+def numbers(raw: Any) -> np.ndarray:
+    """A user's input as an array of finite real numbers."""
+    try:
+        array = np.asarray(raw)
+    except ValueError as error:
+        raise InputError("The inputs must all have one shape.") from error
+    if array.dtype.kind not in "buif" or not array.size or not fits_float32(array):
+        raise InputError(
+            f"The inputs must be finite real numbers below {LARGEST:.0e}, and at least one."
+        )
+    return array
+
+
+def fits_float32(array: np.ndarray) -> bool:
+    """False for NaN too."""
+    return array.dtype.kind != "f" or -LARGEST < float(array.min()) <= float(array.max()) < LARGEST
+
+
+def scaled(images: Any) -> Any:
+    """NumPy or JAX images as float32, with white at 1."""
+    return images.astype(np.float32) / 255 if images.dtype == np.uint8 else images
+
+
+def resized(image: np.ndarray, resolution: int | None) -> np.ndarray:
+    if resolution is None or image.shape[:2] == (resolution, resolution):
+        return image
+    channels = np.moveaxis(image, -1, 0)
+    return np.stack([fit_picture(plane, (resolution, resolution)) for plane in channels], -1)

@@ -1,0 +1,154 @@
+"""The items of one labelled set or several, as a task draws on them."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cstar_experiments.data.copies import joined
+from cstar_experiments.data.labelled.encoded import Split
+from cstar_experiments.data.labelled.inputs import scaled
+from cstar_experiments.data.labelled.loading import (
+    LabelledDataset,
+    Purpose,
+    data_notes,
+    load_labelled,
+)
+from cstar_experiments.data.labelled.row_splits import SeenRows
+from cstar_experiments.data.labelled.summary import describe_set
+from cstar_experiments.data.sampling import Strata, interleaved, sample
+from cstar_experiments.errors import InputError
+
+#: A point of the curve scores at most so many items of a split.
+CURVE_ITEMS = 1000
+
+
+class Part(NamedTuple):
+    """One data set. Its items are rows of `Splits.images` and `Splits.labels`."""
+
+    name: str
+    #: Those that train on it.
+    submodels: slice
+    train: np.ndarray
+    val: np.ndarray
+    test: np.ndarray
+
+
+class Splits:
+    """One data set or several, as one array of all their items."""
+
+    def __init__(
+        self, dataset: LabelledDataset, data_dir: Path, purpose: Purpose | None = None
+    ) -> None:
+        names = getattr(dataset, "parts", ())
+        if len(set(names)) < len(names):
+            raise InputError("dataset.parts names a data set twice.")
+        root = dataset.path
+        each = [replace(dataset, name=name, path=root and root / name) for name in names]
+        loaded = [(one, load_labelled(one, data_dir, purpose)) for one in each or [dataset]]
+        self.sets = {one.name: data for one, data in loaded}
+        self.notes = [note for pair in loaded for note in data_notes(*pair)]
+        if len({(data.shape, len(data.classes)) for data in self.sets.values()}) > 1:
+            raise InputError(f"{', '.join(self.sets)} differ in picture size or number of classes.")
+        self.first = first = loaded[0][1]
+        for name, data in self.sets.items() if len(self.sets) > 1 else ():
+            if data.target or data.groups or data.inputs.columns or data.inputs.mean:
+                raise InputError(f"dataset.parts takes classified pictures, which {name} is not.")
+            if bool(data.val) != bool(first.val):
+                raise InputError(f"Only some of {', '.join(self.sets)} have a validation split.")
+        self.labels = np.concatenate([split.labels for split in self._stored()])
+        self.nbytes = sum(split.images.nbytes for split in self._stored())
+        self.strata = Strata.of(np.zeros(len(self.labels), int) if first.target else self.labels)
+        self.owners = None
+        if first.groups:
+            self.owners = np.concatenate([first.groups.owners[split] for split in first.splits])
+            self.strata = self.strata._replace(groups=self.owners)
+        #: Whether a sample that has been drawn differs from that of a run without a `rows.npz`.
+        #: The data's fingerprint does not show this, so the run's revision has to.
+        self.is_revised = False
+        self._sources = {one.name: one.path or one.name for one, _ in loaded}
+
+    def about(self) -> dict[str, Any]:
+        """All that a net and its predictions need to know of the data, as JSON values."""
+        sets = self.sets.items()
+        about: dict[str, Any] = {"classes": {name: list(data.classes) for name, data in sets}}
+        about["label_types"] = {name: data.label_type for name, data in sets if data.classes}
+        if overlaps := [data.overlap for _, data in sets if data.overlap]:
+            about["overlap"] = "; ".join(overlaps)
+        return about | self.first.meanings()
+
+    def summary(self) -> str:
+        return " ".join(
+            f"{self._sources[n]}: {describe_set(data)}" for n, data in self.sets.items()
+        )
+
+    def seen(self) -> SeenRows:
+        each = [data.seen() for data in self.sets.values()]
+        return SeenRows(joined(one.trained for one in each), joined(one.validated for one in each))
+
+    def images(self) -> np.ndarray:
+        arrays = [split.images for split in self._stored()]
+        mixed = len({array.dtype for array in arrays}) > 1
+        return np.concatenate([scaled(array) if mixed else array for array in arrays])
+
+    def parts(self, test_size: int | None = None, each: int = 1) -> list[Part]:
+        """Gives each set `each` sub-models, and scores `test_size` of its test items, or all."""
+        parts, start = [], 0
+        for number, (name, data) in enumerate(self.sets.items()):
+            ends = start + np.cumsum([len(split.labels) for split in data.splits.values()])
+            pool, test = np.arange(start, ends[0]), np.arange(ends[0], ends[1])
+            if data.val:
+                val = self._shuffled(np.arange(ends[1], ends[2]))
+            elif len(val := pool[data.held]):
+                self._compare(val, self._shuffled(pool))
+            if test_size and test_size < len(test):
+                # A user's test split may be sorted, by a class or by a value.
+                preferred = test if data.is_test_drawn else self._shuffled(test)
+                test = self._compare(self._start(preferred, test_size), test)
+            members = slice(number * each, (number + 1) * each)
+            parts.append(Part(name, members, np.delete(pool, data.held), val, test))
+            start = ends[-1]
+        return parts
+
+    def sample(self, items: np.ndarray, count: int) -> np.ndarray:
+        """So many of the `items`, shuffled, with the classes and the groups in proportion."""
+        shuffled = self._shuffled(items)
+        return self._compare(self._start(shuffled, count), shuffled)
+
+    def scored(self, part: Part, curve: bool) -> dict[str, np.ndarray]:
+        """The items behind the metrics, by their prefix: all, or a sample for the `curve`."""
+        test, val = part.test, part.val
+        if curve:
+            test, val = self._evenly_spaced(test), self._start(val, CURVE_ITEMS)
+        return {"": test, "val_": val} if len(val) else {"": test}
+
+    def check_best_point(self, part: Part) -> None:
+        """For a run that `keep_best` makes depend on the curve's sample of validation items."""
+        self._compare(self._start(part.val, CURVE_ITEMS), part.val)
+
+    def _shuffled(self, items: np.ndarray) -> np.ndarray:
+        return items[interleaved(self.strata.take(items))]
+
+    def _start(self, items: np.ndarray, count: int) -> np.ndarray:
+        """The first `count` items, or as near to those as a sample in proportion can be."""
+        if count >= len(items):
+            return items
+        return items[sample(self.strata.take(items), count, np.arange(len(items)))]
+
+    def _compare(self, chosen: np.ndarray, order: np.ndarray) -> np.ndarray:
+        """Returns the `chosen`, and notes if they are not the start of the `order`."""
+        self.is_revised |= not np.array_equal(chosen, order[: len(chosen)])
+        return chosen
+
+    def _evenly_spaced(self, items: np.ndarray) -> np.ndarray:
+        """As in the published curves, unless the labels repeat in step with the spacing, so that a
+        class gets under half its share."""
+        spacing, labels = -(-len(items) // CURVE_ITEMS), self.strata.take(items).cells()
+        shares = np.bincount(labels) / spacing
+        if (np.bincount(labels[::spacing], minlength=len(shares)) >= shares // 2).all():
+            return items[::spacing]
+        return self._start(self._shuffled(items), CURVE_ITEMS)
+
+    def _stored(self) -> list[Split]:
+        return [split for data in self.sets.values() for split in data.splits.values()]

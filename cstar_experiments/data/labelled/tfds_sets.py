@@ -1,0 +1,79 @@
+"""A set that tensorflow-datasets has prepared, read without TensorFlow."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cstar_experiments.data.labelled.array_inputs import array_examples
+from cstar_experiments.data.labelled.class_folders import by_split, stacked
+from cstar_experiments.data.labelled.examples import Examples
+from cstar_experiments.data.labelled.inputs import resized
+from cstar_experiments.data.naming import SPLITS, listed, with_test
+from cstar_experiments.errors import InputError
+
+
+def tfds_version(folder: Path) -> Path | None:
+    """The newest prepared version at or under `folder`, if there is one."""
+    patterns = ("dataset_info.json", "*/dataset_info.json", "*/*/dataset_info.json")
+    found = [path.parent for pattern in patterns for path in folder.glob(pattern)]
+    versions = [path for path in found if "incomplete" not in path.name]
+    if len(configs := sorted({path.parent.name for path in versions})) > 1:
+        raise InputError(f"{folder} holds {', '.join(configs)}. Point dataset.path at one of them.")
+    return max(versions, key=lambda path: [n.zfill(9) for n in path.name.split(".")], default=None)
+
+
+def read_tfds(folder: Path, resolution: int | None) -> Examples:
+    import tensorflow_datasets as tfds
+
+    remarks: list[str] = []
+    try:
+        info = tfds.builder_from_directory(folder).info
+        keys = info.supervised_keys or ("image", "label")
+        if "train" not in info.splits or any(key not in info.features for key in keys):
+            raise InputError(f"{folder} is not an image classification set with a train split.")
+        splits, unused = {}, set(map(str, info.splits))
+        for split, known in SPLITS.items():
+            if name := next((name for name in known if name in unused), None):
+                found = _examples(info, name)
+                if split == "train" or min(example[keys[1]] for example in found) >= 0:
+                    splits[split] = found
+                    unused.remove(name)
+    except InputError:
+        raise
+    except Exception as error:  # TFDS, protobuf and ArrayRecord each raise their own kinds.
+        raise InputError(f"Cannot read the TFDS set in {folder}: {error}") from error
+    remarks += [f"passed over the splits {listed(sorted(unused))}"] * bool(unused)
+    splits = with_test(splits, remarks)
+    examples = [example for split in splits.values() for example in split]
+    places = [f"example {i} of {folder}" for i in range(len(examples))]
+    images = stacked(places, lambda i: resized(examples[i][keys[0]], resolution))
+    labels = np.array([example[keys[1]] for example in examples])
+    data = array_examples(folder, by_split(splits, images, labels))
+    words = getattr(info.features[keys[1]], "names", None)
+    if words and (names := [words[int(label)] for label in data.classes]) != list(data.classes):
+        data = data.named(names)
+    return data.remarking(*remarks)
+
+
+def _examples(info: Any, split: str) -> list[dict[str, Any]]:
+    records = [record for path in info.splits[split].filepaths for record in _records(Path(path))]
+    if len(records) != info.splits[split].num_examples:
+        raise ValueError(f"its {split} split is truncated")
+    return [info.features.deserialize_example_np(record) for record in records]
+
+
+def _records(path: Path) -> Iterator[bytes]:
+    if ".array_record" in path.name:
+        from array_record.python.array_record_module import ArrayRecordReader
+
+        yield from ArrayRecordReader(str(path)).read_all()
+        return
+    # TFDS needs TensorFlow for a TFRecord: a length, a checksum, the bytes and a checksum.
+    with path.open("rb") as file:
+        while header := file.read(12):
+            length = int.from_bytes(header[:8], "little")
+            if len(record := file.read(length + 4)) != length + 4:
+                raise ValueError(f"{path.name} is truncated")
+            yield record[:-4]

@@ -1,0 +1,1 @@
+"""Picture files, and the sets of pictures that sub-models fit."""

@@ -1,0 +1,108 @@
+"""Mesh files as coloured triangles, and pictures of them by ray casting."""
+
+import hashlib
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import trimesh
+
+from cstar_experiments.data.scenes.cameras import Camera, rays
+from cstar_experiments.data.scenes.gltf_colours import Gltf
+from cstar_experiments.data.scenes.mesh_assets import Assets, tidied
+from cstar_experiments.data.scenes.paints import Paint, paint_of
+from cstar_experiments.errors import InputError
+
+RADIUS = 1.3
+
+_LIGHT = np.array([0.36, -0.48, 0.8])
+_Y_UP_TO_Z_UP = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])
+
+
+class Model:
+    """Meshes with y up, turned so that z is up, centred, and scaled to `RADIUS`."""
+
+    def __init__(
+        self,
+        parts: list[trimesh.Trimesh],
+        paints: Sequence[Paint] | None = None,
+        passed_over: Sequence[str] = (),
+    ) -> None:
+        corners = np.concatenate([part.triangles for part in parts]) @ _Y_UP_TO_Z_UP
+        corners -= (corners.min((0, 1)) + corners.max((0, 1))) / 2
+        self.corners = corners * RADIUS / np.linalg.norm(corners, axis=-1).max()
+        self.paints = paints or [paint_of(part, []) for part in parts]
+        self.passed_over = list(dict.fromkeys(passed_over))
+        #: Red, green, blue, u and v at each corner.
+        self.paint = np.concatenate([paint.corners for paint in self.paints])
+        self.part = np.repeat(np.arange(len(parts)), [len(part.faces) for part in parts])
+        self.normals = trimesh.util.unitize(trimesh.triangles.cross(self.corners))
+        self.twin = _twins(self.corners, self.normals)
+        soup = trimesh.triangles.to_kwargs(self.corners)
+        self._caster = trimesh.Trimesh(**soup, process=False).ray
+
+    def fingerprint(self) -> str:
+        textures = [np.asarray(paint.texture) for paint in self.paints if paint.texture]
+        rules = np.array([(paint.linear, *paint.wrap) for paint in self.paints])
+        arrays = [self.corners, self.paint, self.part, rules, *textures]
+        return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
+
+    def photograph(self, camera: Camera, pose: np.ndarray) -> np.ndarray:
+        """A uint8 RGBA picture. The light is fixed, so a point looks the same from every pose."""
+        origin, directions = rays(pose, camera.directions())
+        faces = self._caster.intersects_first(origin.repeat(len(directions), 0), directions)
+        pixels = np.zeros((len(faces), 4), np.uint8)
+        if (hit := faces >= 0).any():
+            colours = self._shade(faces[hit], origin, directions[hit])
+            pixels[hit] = np.round(255 * np.c_[colours.clip(0, 1), np.ones(len(colours))])
+        return pixels.reshape(camera.height, camera.width, 4)
+
+    def _shade(self, faces: np.ndarray, origin: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        normals = self.normals[faces]
+        slope = np.vecdot(normals, directions)
+        depth = np.vecdot(normals, self.corners[faces, 0] - origin) / slope
+        faces = np.where(slope > 0, self.twin[faces], faces)
+        points = origin + depth[:, None] * directions
+        weights = trimesh.triangles.points_to_barycentric(self.corners[faces], points)
+        colours, uv = np.split(np.einsum("nc,nck->nk", weights, self.paint[faces]), [3], axis=1)
+        parts = self.part[faces]
+        for index in np.unique(parts):
+            own = parts == index
+            colours[own] = self.paints[index].colours(colours[own], uv[own])
+        facing_light = -np.sign(slope) * (normals @ _LIGHT)
+        return colours * (0.7 + 0.3 * facing_light[:, None])
+
+
+def read_model(path: Path) -> Model:
+    kind, gltf = path.suffix[1:].lower(), None
+    try:
+        assets, content = Assets(path), tidied(path.name, path.read_bytes())
+        if kind in ("gltf", "glb"):
+            gltf = Gltf(content, binary=kind == "glb")
+            content = gltf.for_trimesh()
+        scene = trimesh.load_scene(io.BytesIO(content), kind, resolver=assets, process=False)
+        parts = [part for part in scene.dump() if isinstance(part, trimesh.Trimesh)]
+        if not (parts := [part for part in parts if part.area != 0]):
+            raise ValueError("it has no triangles")
+        if not all(np.isfinite(part.triangles).all() for part in parts):
+            raise ValueError("some of its coordinates are not finite")
+        notes = assets.passed_over
+        paints = [(gltf.paint_of if gltf else paint_of)(part, notes) for part in parts]
+        return Model(parts, paints, notes)
+    except Exception as error:  # trimesh's parsers let any kind of exception through.
+        hint = gltf.compression_hint() if gltf else ""
+        raise InputError(f"Cannot read the mesh {path}: {error}.{hint}") from error
+
+
+def _twins(corners: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """For each triangle, the one that covers its back, or itself.
+
+    ShapeNet stores a surface once per side, and a ray may report either of the two.
+    """
+    vertices = np.unique(corners.reshape(-1, 3), axis=0, return_inverse=True)[1].reshape(-1, 3)
+    _, first, place = np.unique(np.sort(vertices), axis=0, return_index=True, return_inverse=True)
+    side = (np.vecdot(normals, normals[first[place]]) < 0).astype(int)
+    by_side = np.stack([first, first])
+    by_side[side, place] = np.arange(len(corners))
+    return by_side[1 - side, place]

@@ -1,0 +1,1 @@
+"""Tables: from a file or a frame to cells, and from columns to inputs and targets."""

@@ -1,0 +1,205 @@
+"""CSV, TSV and Parquet files, as programs and spreadsheets save them, and frames."""
+
+import csv
+import gzip
+import io
+import re
+import zlib
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cstar_experiments.data.naming import listed, number_of
+from cstar_experiments.data.tables.cells import VERSION, Table, name_key, plain_number, tidy
+from cstar_experiments.data.tables.headers import Header, find_header
+from cstar_experiments.data.text_files import decoded
+from cstar_experiments.errors import InputError
+from cstar_experiments.memory import require
+
+MAX_ROWS, MAX_COLUMNS, MAX_CELLS, MAX_BYTES = 10_000_000, 10_000, 200_000_000, 2_000_000_000
+TEXT_SUFFIXES, PARQUET_SUFFIXES = (".csv", ".tsv", ".tab"), (".parquet", ".pq")
+#: These are tables only where the user names the file itself, or the file names a split.
+PLAIN_SUFFIXES = (".txt", ".data", ".dat")
+#: The header, the separator and the decimal mark are judged from so many rows.
+_SAMPLE_ROWS = 1000
+#: Measured, for short numbers.
+_BYTES_PER_CELL = 50
+
+
+class Reading(NamedTuple):
+    """What is known of a table beforehand."""
+
+    #: Names of columns, by any of which the header is recognised.
+    wanted: Collection[str] = ()
+    #: Those that hold no amounts, and so say nothing of the decimal mark.
+    text: Collection[str] = ()
+    #: The names that a file without a header may have, of which the one of its width is taken.
+    headers: Sequence[Sequence[str]] = ()
+    decimal: str | None = None
+    #: The training table's decimal mark, for one that leaves its own in doubt.
+    usual_decimal: str = ""
+    encoding: str | None = None
+    missing: Collection[str] | None = None
+    version: int = VERSION
+
+
+def is_table(path: Path) -> bool:
+    return path.name.lower().removesuffix(".gz").endswith(TEXT_SUFFIXES + PARQUET_SUFFIXES)
+
+
+def may_be_table(path: Path) -> bool:
+    return is_table(path) or path.name.lower().removesuffix(".gz").endswith(PLAIN_SUFFIXES)
+
+
+def check_size(source: object, rows: int, columns: int, what: str = "columns") -> None:
+    if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise InputError(
+            f"{source} has {rows:,} rows and {columns:,} {what}. The limits are {MAX_ROWS:,} rows, "
+            f"{MAX_COLUMNS:,} {what} and {MAX_CELLS:,} cells."
+        )
+
+
+def read_table(path: Path, reading: Reading) -> Table:
+    """Its rows, without titles and blank lines."""
+    try:
+        parquet = path.suffix.lower() in PARQUET_SUFFIXES
+        table = _parquet(path, reading) if parquet else _delimited(path, reading)
+    except InputError:
+        raise
+    except (OSError, ValueError, LookupError, EOFError, csv.Error, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or " ".join(str(error).split())[:200]
+        if unclosed := re.search(r"inside string starting at row (\d+)", cause):
+            cause = f"a quotation mark in row {int(unclosed[1]) + 1} is never closed"
+        raise InputError(f"Cannot read the table {path}: {cause.rstrip('.')}.") from error
+    if not len(table):
+        raise InputError(f"{path} has no rows below its header.")
+    return table
+
+
+def from_frame(source: object, frame: Any, reading: Reading, first_row: int = 0) -> Table:
+    index = [tidy(name) for name in frame.index.names if name is not None]
+    frame = frame.reset_index(drop=not index, allow_duplicates=True)
+    frame.columns = _distinct_names(source, list(map(tidy, frame.columns)))
+    frame.index += first_row
+    return replace(_table(source, frame, reading), index=index)
+
+
+def _parquet(path: Path, reading: Reading) -> Table:
+    import pandas
+    from pyarrow.parquet import read_metadata
+
+    stored = read_metadata(path)
+    check_size(path, stored.num_rows, stored.num_columns)
+    return from_frame(path, pandas.read_parquet(path), reading, first_row=1)
+
+
+def _delimited(path: Path, reading: Reading) -> Table:
+    import pandas
+
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        if path.stat().st_size > MAX_BYTES or len(stored := file.read(MAX_BYTES + 1)) > MAX_BYTES:
+            raise InputError(f"{path} is too large. The limit for text is {MAX_BYTES:,} bytes.")
+    lines = decoded(path, stored, reading.encoding).removesuffix("\n").split("\n")
+    header = find_header(path, lines[:_SAMPLE_ROWS], reading.wanted, reading.headers)
+    check_size(path, len(lines) - header.lines, len(header.names))
+    names = _distinct_names(path, header.names)
+    require(_BYTES_PER_CELL * len(lines) * len(names), f"The cells of {path}", "Save it as Parquet")
+    # Blank lines stand for those above the rows, so that pandas' errors name the file's lines.
+    # There is at least one, since pandas would cut a first row that is too long.
+    frame = pandas.read_csv(
+        io.BytesIO("\n".join([""] * max(header.lines, 1) + lines[header.lines :] + [""]).encode()),
+        sep=r"\s+" if header.separator == " " else header.separator,
+        names=names,
+        index_col=False,
+        dtype=str,
+        na_filter=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+    ).iloc[max(header.lines, 1) :]
+    frame.index = _line_numbers(path, frame, header, len(lines))
+    if len(names) > 1:  # In a single column, a blank line is an empty cell.
+        frame = frame.loc[[bool(lines[number - 1].strip(" ")) for number in frame.index]]
+    table = _table(path, _within_header(path, frame, header), reading, header.separator)
+    if header.titles:
+        table.remarks = [f"passed over {number_of(header.titles, 'line')} above the header"]
+    return table
+
+
+def _line_numbers(path: Path, frame: Any, header: Header, lines: int) -> np.ndarray:
+    """The line on which each row begins. Refuses a quoted cell that has swallowed rows."""
+    breaks = np.zeros(len(frame), int)
+    if header.lines + len(frame) < lines:
+        breaks = np.sum([frame[name].str.count("\n") for name in frame], axis=0, dtype=int)
+    numbers = header.lines + 1 + np.arange(len(frame)) + breaks.cumsum() - breaks
+    for row in np.flatnonzero(breaks):
+        cell = max(frame.iloc[row], key=lambda cell: cell.count("\n"))
+        rows_within = max(1, len(list(filter(None, cell.split("\n")))) - 2)
+        # Prose has a space after a comma, and rows have none, unless the header has too.
+        mark = re.escape(header.separator) + ("" if header.is_spaced else "(?! )")
+        if len(re.findall(mark, cell)) >= rows_within * (header.named - 1):
+            raise InputError(
+                f"{path}: the quotation mark in line {numbers[row]} is closed only in line "
+                f"{numbers[row] + breaks[row]}, which makes one cell of the rows between. Remove "
+                "both, or double them within a quoted cell."
+            )
+    return numbers
+
+
+def _within_header(path: Path, frame: Any, header: Header) -> Any:
+    """Without the empty columns that spreadsheets add. Refuses rows whose cells have shifted."""
+    last, is_filled = frame.columns[-1], frame.iloc[:, -1].str.strip() != ""
+    if header.separator == " " and not is_filled.all():
+        raise InputError(
+            f"{path}, row {is_filled.idxmin()}: spaces part the cells, and this row has fewer than "
+            "others. Mark empty cells with NA, and put quotes round those that hold a space."
+        )
+    if last == _unnamed(len(frame.columns) - 1) and is_filled.any():
+        raise InputError(
+            f"{path}, row {is_filled.idxmax()}: there are more cells than the header has names. "
+            "Name the column, or put quotes round cells that hold the separator."
+        )
+    unnamed = [name for place, name in enumerate(frame.columns) if name == _unnamed(place)]
+    return frame.drop(columns=[name for name in unnamed if (frame[name] == "").all()])
+
+
+def _unnamed(place: int) -> str:
+    """What pandas calls a column without a name."""
+    return f"Unnamed: {place}"
+
+
+def _distinct_names(source: object, names: Sequence[str]) -> list[str]:
+    names = [name or _unnamed(place) for place, name in enumerate(names)]
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(
+            f"{source} has several columns called {listed(twice)}. Its header must give each a "
+            "name of its own."
+        )
+    return names
+
+
+def _table(source: object, frame: Any, reading: Reading, separator: str = ",") -> Table:
+    """With the decimal mark that most numbers can only be read with, or none if none has one."""
+    table = Table(source, frame, "", reading.missing, reading.version)
+    if reading.decimal:
+        return replace(table, decimal={"point": ".", "comma": ","}[reading.decimal])
+    votes, doubtful, text = Counter[str](), [], set(map(name_key, reading.text))
+    for name, column in frame[:_SAMPLE_ROWS].items():
+        cells = {cell for cell in column if isinstance(cell, str) and name_key(name) not in text}
+        for cell in sorted(cell for cell in cells if "." in cell or "," in cell)[-100:]:
+            point, comma = plain_number(cell, "."), plain_number(cell, ",")
+            if (point is None) != (comma is None):
+                votes["," if point is None else "."] += 1
+            elif point != comma and ("," in cell or separator == ";"):
+                doubtful.append(cell)
+    if votes:
+        return replace(table, decimal=max(".,", key=votes.__getitem__))
+    if doubtful and not reading.usual_decimal:
+        raise InputError(
+            f"In {source}, '{doubtful[0]}' may have a decimal mark or a mark of thousands. Say "
+            "which mark is the decimal one, with dataset.decimal=point or dataset.decimal=comma."
+        )
+    return replace(table, decimal=reading.usual_decimal if doubtful else "")

@@ -1,0 +1,153 @@
+"""A table's input columns, and fitting their encoding to the training rows."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cstar_experiments.data.copies import mixed, number_bits, text_digests
+from cstar_experiments.data.labelled.inputs import Inputs
+from cstar_experiments.data.naming import listed
+from cstar_experiments.data.scaling import FARTHEST, Scaling, moments
+from cstar_experiments.data.tables.cells import Table, name_key, tidy
+from cstar_experiments.data.tables.column_kinds import likely_mark, may_be_serials
+from cstar_experiments.data.tables.columns import Columns, gap_remarks
+from cstar_experiments.data.tables.files import check_size
+from cstar_experiments.errors import InputError
+
+#: In a column of text, and among the classes.
+MAX_CATEGORIES = 1000
+_ADVICE = ", or name the column in dataset.categorical or dataset.ignore"
+
+
+@dataclass(frozen=True)
+class TableInputs:
+    """The `RawInputs` of one table for each of the user's splits, the training one first."""
+
+    tables: Sequence[Table]
+    #: The columns that may be inputs. Those of text need not have their categories yet.
+    layout: Columns
+    #: `dataset.categorical` and `dataset.keep`.
+    exact: Collection[str] = ()
+    kept: Collection[str] = ()
+
+    def digests(self) -> np.ndarray:
+        """They go by the columns' names, and not by their order."""
+        salts = text_digests(map(name_key, self.layout.names))
+        total = np.zeros(sum(map(len, self.tables)), np.uint64)
+        for salt, column in zip(salts, self.columns(), strict=True):
+            total += mixed(column + salt)
+        return total
+
+    def columns(self) -> Iterator[np.ndarray]:
+        for name in self.layout.names:
+            yield np.concatenate([self._bits(table, name) for table in self.tables])
+
+    def following(self, stored: Columns) -> "TableInputs":
+        tables = [replace(table, version=stored.version) for table in self.tables]
+        return replace(self, tables=tables, layout=stored)
+
+    def fitted(self, rows: np.ndarray, scaling: Scaling, remarks: list[str]) -> Inputs:
+        table, by_column = self.tables[0], scaling.name in (None, "columns")
+        categories, numbers, gapped, ticked = {}, {}, [], []
+        passed: dict[str, list[str]] = {"empty": [], "constant": []}
+        for name in self.layout.names:
+            if name in self.layout.categories:
+                found = table.categories(name, name in self.exact, rows)
+                count, has_gaps = len(found), (table.labels(name)[0][rows] < 0).any()
+            else:
+                values = _checked_numbers(table, name, rows, remarks)
+                # Under one scale, a constant may be a coordinate that a rotation would fill.
+                count = len({values.min(), values.max()}) if len(values) else 0
+                count, has_gaps = count if by_column else 2 * count, len(values) < len(rows)
+            if count == 0 or (count == 1 and not has_gaps):
+                passed["constant" if count else "empty"].append(name)
+            elif name in self.layout.categories:
+                categories[name] = checked_categories(table, name, found, remarks)
+            else:
+                if has_gaps:
+                    gapped.append(name)
+                if count == 1:
+                    ticked.append(name)
+                else:
+                    numbers[name] = values
+        remarks += [f"passed over {listed(each)} ({why})" for why, each in passed.items() if each]
+        names = [name for name in self.layout.names if name in {*categories, *numbers, *ticked}]
+        if useless := [name for name in self.kept if name not in names]:
+            raise InputError(
+                f"dataset.keep names {listed(useless)}, but {table.source} has it empty or "
+                "constant in the training rows, so nothing can be learnt from it."
+            )
+        if not names:
+            raise InputError(f"{table.source} has no column to predict from. {'; '.join(remarks)}")
+        columns = replace(
+            self.layout, names=names, categories=categories, gapped=gapped, ticked=ticked
+        )
+        mean, scale = _standard(columns, numbers, scaling)
+        check_size(table.source, sum(map(len, self.tables)), len(mean), "inputs")
+        return Inputs((1, len(mean), 1), eight_bit=False, mean=mean, scale=scale, columns=columns)
+
+    def encoded(self, inputs: Inputs, remarks: list[str]) -> np.ndarray:
+        assert inputs.columns and inputs.mean and inputs.scale
+        parts = [inputs.columns.encode(table, (inputs.mean, inputs.scale)) for table in self.tables]
+        remarks += gap_remarks(*np.sum([counts for _, *counts in parts], axis=0))
+        return np.concatenate([x for x, *_ in parts]).reshape(-1, *inputs.shape)
+
+    def _bits(self, table: Table, name: str) -> np.ndarray:
+        if name not in self.layout.categories:
+            return number_bits(table.numbers(name, _ADVICE))
+        codes, texts = table.labels(name)
+        return text_digests([*(tidy(text).casefold() for text in texts), ""])[codes]
+
+
+def checked_categories(
+    table: Table, name: str, found: Mapping[str, Sequence[str]], remarks: list[str]
+) -> list[str]:
+    if len(found) > MAX_CATEGORIES:
+        raise InputError(
+            f"{table.source}: column '{name}' has {len(found):,} different values, and the limit "
+            f"is {MAX_CATEGORIES:,}. Merge rare ones, or leave it out with dataset.ignore."
+        )
+    if merged := [" = ".join(spellings) for spellings in found.values() if len(spellings) > 1]:
+        remarks.append(f"in {name}, {listed(merged, 3)}")
+    return list(found)
+
+
+def amounts(table: Table, name: str, remarks: list[str], advice: str = _ADVICE) -> np.ndarray:
+    """A column's numbers, of which none may be so large that scaling would erase the others."""
+    column = table.numbers(name, advice)
+    values = column[~np.isnan(column)]
+    if not len(values):
+        return column
+    low, middle, high = np.quantile(values, [0.25, 0.5, 0.75], method="lower")
+    if high > low and (far := abs(column - middle) > FARTHEST * (high - low)).any():
+        fault = "dwarfs all the others. Correct it, or list it in dataset.missing"
+        raise table.refusal(name, far.argmax(), fault)
+    if table.missing is None and (mark := likely_mark(values)) is not None:
+        fault = (
+            f"repeats far from all other values. If it marks a gap, pass dataset.missing=[{mark:g}]"
+            "; if it is a measurement, dataset.missing=[NA]"
+        )
+        raise table.refusal(name, (column == mark).argmax(), fault)
+    if may_be_serials(values):
+        remarks.append(f"{name} is read as numbers (if they are dates, name it in dataset.ignore)")
+    return column
+
+
+def _checked_numbers(table: Table, name: str, rows: np.ndarray, remarks: list[str]) -> np.ndarray:
+    values = amounts(table, name, remarks)[rows]
+    return values[~np.isnan(values)]
+
+
+def _standard(
+    columns: Columns, numbers: Mapping[str, np.ndarray], scaling: Scaling
+) -> tuple[list[float], list[float]]:
+    """Each input's mean and scale. Those that are 0 or 1 stay so."""
+    each = {name: (float(values.mean()), float(values.std())) for name, values in numbers.items()}
+    if numbers and scaling.name in ("shared", "none"):
+        (mean,), (scale,) = moments(np.concatenate(list(numbers.values()))[:, None], scaling.name)
+        each = dict.fromkeys(numbers, (mean, scale))
+    inputs = columns.inputs()
+    valued = inputs[: len(inputs) - len(columns.gapped)]
+    pairs = [each.get(name, (0.0, 1.0)) for name, _ in valued] + [(0.0, 1.0)] * len(columns.gapped)
+    return [mean for mean, _ in pairs], [scale for _, scale in pairs]

@@ -1,0 +1,1 @@
+"""Using a finished run: loading, predicting, exporting and joining."""

@@ -1,0 +1,1 @@
+"""Many runs from one command: grids, searches, Optuna and launchers."""
