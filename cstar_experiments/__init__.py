@@ -4,13 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cstar_experiments.config.python import run
     from cstar_experiments.inference.loading import load
     from cstar_experiments.records.frames import read_runs
+    from cstar_experiments.train import run
 
 __all__ = ["load", "read_runs", "run"]
 #: Imported on first use, so that the algebras and layers need neither Hydra nor pandas.
-_HOMES = {"load": "inference.loading", "read_runs": "records.frames", "run": "config.python"}
+_HOMES = {"load": "inference.loading", "read_runs": "records.frames", "run": "train"}
 
 
 def __getattr__(name: str) -> Any:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from platformdirs import user_cache_path
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo
 
 from cstar_experiments.errors import InputError
 
@@ -25,7 +25,16 @@ def _count_or_share(value: float) -> float:
     return value if value % 1 else int(value)
 
 
+def _chosen_file(value: Any, info: ValidationInfo) -> Any:
+    if isinstance(value, str):
+        override = f"- override /{info.field_name}: {value}"
+        raise ValueError(f"is a config group. In a YAML file, write `{override}` under defaults")
+    return value
+
+
 _NUMBER = BeforeValidator(_number)
+#: What the chosen file of a config group holds.
+GroupFile = Annotated[dict[str, Any], BeforeValidator(_chosen_file)]
 Count = Annotated[int, Field(ge=1, lt=2**31), _NUMBER]
 Natural = Annotated[int, Field(ge=0, lt=2**31), _NUMBER]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), _NUMBER]
@@ -116,23 +125,12 @@ class NetSettings(Settings):
 
     @classmethod
     def idle(cls, config: Mapping[str, Any]) -> set[str]:
-        leaky = config.get("nonlinearity") in (None, "leaky_relu")
-        idle = super().idle(config) | (set() if leaky else {"slope"})
-        return idle | {"nonlinearity", "dropout"} if config.get("depth") == 1 else idle
-
-
-def stock_value(settings: Settings, key: str) -> Any:
-    """An added key, as this package's code has to read it.
-
-    A user's subclass may have had a key of that name before we did. That one is the user's to act
-    on, and we keep to the earlier value.
-    """
-    declared = (getattr(kind, "__dataclass_fields__", {}).get(key) for kind in type(settings).mro())
-    own = settings.__dataclass_fields__[key]
-    if "earlier" in own.metadata and (value := getattr(settings, key)) is not None:
-        return value
-    earlier = next(f.metadata["earlier"] for f in declared if f and "earlier" in f.metadata)
-    return earlier(settings) if callable(earlier) else earlier
+        idle = super().idle(config)
+        if config.get("nonlinearity") not in (None, "leaky_relu"):
+            idle.add("slope")
+        if config.get("depth") == 1:  # There are no hidden units.
+            idle |= {"nonlinearity", "dropout"}
+        return idle
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,6 +139,7 @@ class EpochSettings(Settings):
     min_steps: Annotated[int, Field(ge=0, lt=2**31), _NUMBER] = 0
 
     def length(self, per_epoch: int) -> int:
+        """The run's steps, given those of one epoch."""
         steps = self.steps or max(self.epochs * per_epoch, self.min_steps)
         if steps >= 2**31:
             raise InputError(f"epochs is {self.epochs}, which makes more than 2³¹ steps.")
@@ -152,7 +151,7 @@ class Training:
     """The keys that the loop applies to every task. They too decide a run's result."""
 
     #: An Optax transformation, as its YAML file describes it.
-    optimizer: dict[str, Any] = added(ADAM)
+    optimizer: GroupFile = added(ADAM)
     weight_decay: NonNegative = added(0.0)
     #: Zero clips nothing.
     clip_norm: NonNegative = added(0.0)

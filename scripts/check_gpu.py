@@ -80,12 +80,13 @@ def measured(compiler: "Compiler", cell: str, cards: int) -> tuple[float, int, i
     """The bytes on a card: our estimate, and XLA's for training and for scoring."""
     import jax
 
-    from cstar_experiments.config.cells import build_run
-    from cstar_experiments.config.python import composed
+    from cstar_experiments.config.compose import compose
+    from cstar_experiments.config.runs import build_run
+    from cstar_experiments.config.spec import resolve
     from cstar_experiments.training import devices
     from cstar_experiments.training.stepper import PRECISIONS, Stepper
 
-    task = build_run(composed(*f"experiment={cell}".split())[0]).task
+    task = build_run(resolve(compose(*f"experiment={cell}".split()))).task
     with compiler.pretending(), jax.default_matmul_precision(PRECISIONS[task.settings.precision]):
         weights, usual = devices.weight_shapes(task), devices.replicated(cards)
         devices.check_fit(task, weights, cards)

@@ -23,12 +23,13 @@ MOST = 2
 
 
 def peak_and_estimate(cell: str) -> tuple[float, float]:
-    from cstar_experiments.config.python import composed
-    from cstar_experiments.sweeps.job import checked, executed
+    from cstar_experiments.config.compose import compose
+    from cstar_experiments.config.runs import single_run
+    from cstar_experiments.sweeps.job import executed
     from cstar_experiments.training.devices import memory_needed, weight_shapes
 
     usual = "scale=smoke steps=2 curve_points=1 wandb.mode=disabled force=true"
-    run = checked(*composed(*f"experiment={cell} {usual}".split()))
+    run = single_run(compose(*f"experiment={cell} {usual}".split()))
     executed(run)
     unit = 1 if sys.platform == "darwin" else 1024
     peak = unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

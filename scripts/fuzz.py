@@ -93,7 +93,7 @@ def records(folder: Path) -> Target:
     plain = [r for r in finished_runs(RECORDS) if r.config["protocol"] == "paper"]
     run, other = (shutil.copytree(r.folder, folder / r.folder.name) for r in (plain[0], plain[-1]))
     (folder / "stopped").mkdir()
-    (folder / "stopped" / STATUS).write_text('{"format": 1, "steps": 9, "error": "x", "marks": {}}')
+    (folder / "stopped" / STATUS).write_text('{"format": 1, "steps": 9, "error": "x"}')
     reports = [all_reports()[name] for name in ("table2", "claims")]
 
     def read(_: Path) -> None:

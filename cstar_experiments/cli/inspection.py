@@ -9,7 +9,7 @@ from typing import Any
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from cstar_experiments.config.arguments import explained
-from cstar_experiments.config.keys import names, validated
+from cstar_experiments.config.values import names, validated
 from cstar_experiments.data.labelled.loading import LabelledDataset, load_labelled
 from cstar_experiments.data.labelled.summary import describe_set, draw_samples
 from cstar_experiments.data.scenes.objects import count_objects, first_scenes, is_object

@@ -3,12 +3,10 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from cstar_experiments.cli.run_arguments import add_run, loaded
-from cstar_experiments.data.labelled.array_files import read_examples
-from cstar_experiments.data.labelled.class_folders import labelled_files
-from cstar_experiments.errors import InputError, without_traceback
+from cstar_experiments.errors import without_traceback
+from cstar_experiments.inference.joining import examples_at
 
 
 @without_traceback()
@@ -21,14 +19,6 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--dataset", help="whose classes it has, if the run had several data sets")
     arguments = parser.parse_args(argv)
     trained = loaded(arguments)
-    x, y = _examples(arguments.examples.expanduser())
+    x, y = examples_at(arguments.examples.expanduser())
     joined = trained.join(x, y, name=arguments.name, dataset=arguments.dataset)
     print(f"Wrote {joined.file}, which cstar-predict and cstar-export take in place of a run.")
-
-
-def _examples(place: Path) -> tuple[Any, Any]:
-    if not place.exists():
-        raise InputError(f"There is no {place}.")
-    if place.is_dir():
-        return labelled_files(place)
-    return read_examples(place) if place.suffix.lower() == ".npz" else (place, None)

@@ -5,6 +5,7 @@ import re
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
 from importlib.util import find_spec
@@ -17,7 +18,7 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from hydra.plugins.config_source import ConfigSource
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
-from yaml import YAMLError, safe_load
+from yaml import YAMLError
 
 from cstar_experiments import temporary
 from cstar_experiments.errors import InputError, unknown
@@ -55,7 +56,7 @@ def prepared(argv: Sequence[str]) -> list[str]:
     """The arguments as Hydra needs them: the overrides together, then the flags."""
     given = parsed(argv)
     flags = [word for word in argv if word not in given.overrides]
-    overrides = [_quoted(_set_anyway(as_choice(w)), given.multirun) for w in given.overrides]
+    overrides = [_quoted(word, given.multirun) for word in given.overrides]
     for override in overrides:
         _check_group_choice(override)
     if given.multirun and (given.cfg or given.info):
@@ -107,12 +108,12 @@ def explained() -> Iterator[None]:
         ) from error
 
 
-def as_choice(override: str) -> str:
-    """A task's own key `coupling` may be older than our group, whose values Hydra takes as text."""
-    key, _, values = override.partition("=")
-    if key.lstrip("+") != "coupling" or values.startswith("{"):
-        return override
-    return "coupling=" + re.sub(r"(?:^|(?<=,))(\[.*?]|[-+.\d][^,]*|true|false)", r"'\1'", values)
+@cache
+def group_files(group: str) -> tuple[str, ...]:
+    """The names of the package's files in a config group; none if there is no such group."""
+    folder = files("cstar_experiments.conf") / group
+    found = [file.name for file in folder.iterdir()] if folder.is_dir() else []
+    return tuple(sorted(name.removesuffix(".yaml") for name in found if name.endswith(".yaml")))
 
 
 def _check_group_choice(override: str) -> None:
@@ -120,26 +121,12 @@ def _check_group_choice(override: str) -> None:
     key, _, values = override.lstrip("+").partition("=")
     if key.startswith("~") or "null" not in values.lower().split(","):
         return
-    group = files("cstar_experiments.conf") / key.replace(".", "/")
-    if not group.is_dir():
+    if not (choices := group_files(key.replace(".", "/"))):
         return
     message = f"{key} cannot be null. Leave it out, or name one of its files"
-    names = [file.name for file in group.iterdir()]
-    choices = sorted(name.removesuffix(".yaml") for name in names if name.endswith(".yaml"))
     if key.startswith("hydra"):  # Most of these files come with Hydra and its plugins.
         raise InputError(f"{message}.")
     raise InputError(f"{message}: {', '.join(choices)}.")
-
-
-def _set_anyway(override: str) -> str:
-    """Hydra refuses to add a key that exists, and a user's `+dropout=` is older than ours."""
-    key = override.partition("=")[0]
-    return f"+{override}" if key[:1] == "+" and key[1:] in _unset_keys() else override
-
-
-def _unset_keys() -> list[str]:
-    text = (files("cstar_experiments.conf") / "config.yaml").read_text("utf-8")
-    return [key for key, value in safe_load(text).items() if value is None]
 
 
 def _first_value(text: str) -> list[str]:

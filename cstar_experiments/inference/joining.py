@@ -1,8 +1,9 @@
 """A newcomer to a trained net fits its own few weights, while all the others stay as they are."""
 
-import copy
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -12,6 +13,8 @@ from jax import Array
 
 from cstar_experiments.algebras import Matrices
 from cstar_experiments.data.batches import in_chunks
+from cstar_experiments.data.labelled.array_files import read_examples
+from cstar_experiments.data.labelled.class_folders import labelled_files
 from cstar_experiments.data.labelled.inputs import numbers
 from cstar_experiments.data.naming import listed, number_of
 from cstar_experiments.data.tables.cells import Table, name_key
@@ -20,68 +23,69 @@ from cstar_experiments.data.tables.targets import NO_CLASS
 from cstar_experiments.errors import InputError
 from cstar_experiments.nets.couplings import CoupledNet
 from cstar_experiments.records.newcomers import Newcomer
-from cstar_experiments.records.sources import is_outside
-from cstar_experiments.tasks.classification import Classification
-from cstar_experiments.training.task import Params, Task
+from cstar_experiments.tasks.parts.composed import ModelPart
+from cstar_experiments.tasks.parts.predictors import Rows
+from cstar_experiments.tasks.parts.submodels import SubmodelModel
+from cstar_experiments.training.task import Params, Predictor
 
 #: Of Adam, on all examples at once.
 STEPS, RATE = 100, 1e-2
 MAX_EXAMPLES = 10_000
 
 
-def joinable(task: Task) -> Classification:
-    net = task.net if isinstance(task, Classification) else None
+def joinable(model: ModelPart | None) -> SubmodelModel:
     if not (
-        isinstance(task, Classification) and isinstance(net, CoupledNet) and net.coupling.personal
+        isinstance(model, SubmodelModel)
+        and isinstance(model.net, CoupledNet)
+        and model.net.coupling.personal
     ):
         raise InputError(
             "A newcomer can join a run on labelled data with coupling=mixture, hub or trunk, or "
             "with a coupling that has `personal` weights."
         )
-    if is_outside(type(task).predictor):
-        raise InputError(f"{type(task).__name__} treats inputs in its own way, so none can join.")
-    return task
+    return model
 
 
-def alone(task: Classification, dataset: str) -> Classification:
-    """The task with one sub-model, as far as predicting goes."""
-    single = copy.copy(task)
-    for cached in ("_compiled", "_item_bytes"):
-        vars(single).pop(cached, None)
-    single.net, single.nets = task.net.clone(algebra=Matrices(1)), 1
-    single._groups, single._names = (), {dataset: task._names[dataset]}
-    single._labels = {dataset: task._labels[dataset]}
-    return single
+def alone(model: SubmodelModel, dataset: str) -> SubmodelModel:
+    """The model with one sub-model, which has this data set's classes."""
+    data = model.description
+    names, labels = {dataset: data.class_names[dataset]}, {dataset: data.labels[dataset]}
+    return SubmodelModel(
+        replace(model.settings, submodels=1),
+        replace(data, class_names=names, labels=labels, groups=()),
+        model.net.clone(algebra=Matrices(1)),
+    )
 
 
 def with_personal(params: Params, personal: Mapping[str, Any]) -> Params:
+    """The shared weights, with one sub-model's `personal` ones in the place of all members'."""
     layers = params["params"].items()
     return {"params": {name: {**own, **personal.get(name, {})} for name, own in layers}}
 
 
 def newcomer(
-    task: Classification, params: Params, dataset: str, raw: Any, y: Any, name: str | None
+    model: SubmodelModel, params: Params, dataset: str, raw: Any, y: Any, name: str | None
 ) -> Newcomer:
     """Fitted to the examples. Without `y`, their targets are in the table's own column."""
-    columns = task._inputs.columns
+    columns, members = model.description.inputs.columns, model.description.groups
     table = columns.table(raw) if columns else None
-    x, truth = _examples(task, dataset, raw if table is None else table, y)
-    groups: Sequence[str] | None = () if task._groups else None
-    if task._groups and columns and table is not None and table.find(str(columns.group)):
-        groups, rows = _own_rows(table, str(columns.group), task._groups, name)
+    x, truth = _examples(model, dataset, raw if table is None else table, y)
+    groups: Sequence[str] | None = () if members else None
+    if members and columns and table is not None and table.find(str(columns.group)):
+        groups, rows = _own_rows(table, str(columns.group), members, name)
         x, truth = x[rows], truth[rows]
     if len(x) > MAX_EXAMPLES:
         raise InputError(
             f"A newcomer takes 1 to {MAX_EXAMPLES:,} examples, and there are {len(x):,}."
         )
-    return Newcomer(dataset, _fitted(task, params, dataset, x, truth), groups)
+    return Newcomer(dataset, _fitted(model, params, dataset, x, truth), groups)
 
 
 def _own_rows(
     table: Table, column: str, members: Sequence[str], name: str | None
 ) -> tuple[list[str], np.ndarray]:
     """The newcomer's groups, and whether each row is its own. The table may hold all sites."""
-    is_new = table.positions(column, members, ()) == -2
+    is_new = table.positions(column, members, ()) == -2  # Not empty, and no member
     groups = list(table.categories(column, False, is_new if is_new.any() else slice(None), ()))
     if not is_new.any():  # One member is fitted anew, or the examples' group says nothing.
         return groups if len(groups) == 1 else [], ~is_new
@@ -94,13 +98,12 @@ def _own_rows(
 
 
 def _fitted(
-    task: Classification, params: Params, dataset: str, x: np.ndarray, truth: Any
+    model: SubmodelModel, params: Params, dataset: str, x: np.ndarray, truth: Any
 ) -> dict[str, Any]:
     """Each layer's personal weights, from those of the member that fits the examples best."""
-    members, chunk = task._scorer(params, len(x))
-    outputs = jax.device_put(in_chunks(members, x, chunk))
-    errors = jax.vmap(task._label_errors, (1, None))(outputs, truth)
-    best, net = int(errors.mean((1, 2)).argmin()), alone(task, dataset).net
+    outputs = jax.device_put(in_chunks(model.scorer(params, len(x)), x, model.chunk(len(x))))
+    errors = jax.vmap(model.errors, (1, None))(outputs, truth)
+    best, net = int(errors.mean((1, 2)).argmin()), alone(model, dataset).net
     start = {
         name: {key: array[best, None] for key, array in own.items() if key in net.coupling.personal}
         for name, own in params["params"].items()
@@ -111,7 +114,7 @@ def _fitted(
     def step(personal: Any, moments: Any, params: Params, x: Array) -> tuple[Any, Any]:
         def loss(personal: Any) -> Array:
             outputs = net.apply(with_personal(params, personal), x[None]).diagonal[0]
-            return task._label_errors(outputs, truth).mean()
+            return model.errors(outputs, truth).mean()
 
         updates, moments = adam.update(jax.grad(loss)(personal), moments)
         return optax.apply_updates(personal, updates), moments
@@ -125,12 +128,12 @@ def _fitted(
     return personal
 
 
-def _examples(task: Classification, dataset: str, raw: Any, y: Any) -> tuple[np.ndarray, Any]:
+def _examples(model: SubmodelModel, dataset: str, raw: Any, y: Any) -> tuple[np.ndarray, Any]:
     """The net's inputs, and the positions of their classes or their values in standard units."""
     if y is None and not isinstance(raw, Table):
         raise InputError("Give the examples' classes or values too.")
-    x, target = task._inputs.prepare(raw), task._target
-    width, name = len(target.mean) if target else 1, str(task.settings.dataset.target or "y")
+    x, target = model.description.inputs.prepare(raw), model.description.target
+    width, name = len(target.mean) if target else 1, str(model.settings.dataset.target or "y")
     if y is not None and (len(y := np.atleast_1d(y)) != len(x) or y.size != len(x) * width):
         raise InputError(f"There are {len(x)} examples, but targets of shape {y.shape}.")
     if target:
@@ -138,7 +141,7 @@ def _examples(task: Classification, dataset: str, raw: Any, y: Any) -> tuple[np.
         if y.dtype.kind == "f" and np.isnan(y).any():
             raise InputError("Some examples have no value to predict. Leave them out.")
         return x.reshape(len(x), -1), target.standard(numbers(y).reshape(len(x), width))
-    classes = task._names[dataset]
+    classes = model.description.class_names[dataset]
     if y is not None:
         import pandas
 
@@ -150,3 +153,39 @@ def _examples(task: Classification, dataset: str, raw: Any, y: Any) -> tuple[np.
         strange = raw.column(name).iloc[(places < 0).argmax()]
         raise InputError(f"'{strange}' is not one of this run's classes: {listed(classes, 20)}.")
     return x.reshape(len(x), -1), places.astype(np.int32)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Joined(Rows):
+    """A newcomer to a run with groups. Its `groups` are those of its examples, if they named any.
+
+    A row of another group is answered as the run answers it.
+    """
+
+    run: Rows
+
+    def number(self, submodel: int | str | None) -> int | None:
+        return 0 if submodel in self.groups else super().number(submodel)
+
+    def scores(self, x: Any, submodel: int | str | None = None, **options: Any) -> np.ndarray:
+        assert self.run.columns
+        table, name = self.run.columns.table(x), str(self.run.columns.group)
+        own = Predictor.scores(self, x if table is None else table, self.number(submodel))
+        if submodel is not None or table is None or not table.find(name):
+            return own
+        if self.groups:
+            is_other = table.positions(name, self.groups, ()) < 0
+        else:
+            is_other = table.positions(name, self.run.groups, ()) >= 0
+        if is_other.any():
+            own[is_other] = self.run.scores(table.taken(is_other), **options)
+        return own
+
+
+def examples_at(place: Path) -> tuple[Any, Any]:
+    """The `x` and `y` of `Trained.join`, from a folder of classes, an .npz or a table."""
+    if not place.exists():
+        raise InputError(f"There is no {place}.")
+    if place.is_dir():
+        return labelled_files(place)
+    return read_examples(place) if place.suffix.lower() == ".npz" else (place, None)

@@ -1,23 +1,22 @@
 """`load`: a finished run's net, built by its task from its record."""
 
+import copy
 import json
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-from omegaconf import OmegaConf
 
-from cstar_experiments.config.cells import make_task, settings_from
-from cstar_experiments.config.components import packaged_algebra, with_source
-from cstar_experiments.config.keys import CHOICES, names, task_class
-from cstar_experiments.config.layer_defaults import defaults_of
+from cstar_experiments.config.components import make_task, settings_from, task_class, with_source
+from cstar_experiments.config.values import names
 from cstar_experiments.errors import InputError
 from cstar_experiments.inference import joining
+from cstar_experiments.layers.corrections import former_defaults
 from cstar_experiments.records.newcomers import (
     Newcomer,
     is_newcomer,
@@ -27,27 +26,15 @@ from cstar_experiments.records.newcomers import (
 )
 from cstar_experiments.records.record import PATHS, Record, read_record
 from cstar_experiments.records.sources import is_outside, look_in
+from cstar_experiments.records.upgrade import FORMER_LAYER_DEFAULTS
 from cstar_experiments.records.weights import WEIGHTS, load_rows, load_weights, run_folder
 from cstar_experiments.settings import default_data_dir
-from cstar_experiments.tasks.classification import Classification
-from cstar_experiments.tasks.labelled_task import LabelledSettings
-from cstar_experiments.tasks.parts.predictors import Joined, Rows
+from cstar_experiments.tasks.parts.composed import ComposedTask, ModelOutputs, ModelPart
+from cstar_experiments.tasks.parts.labelled import LabelledSettings
+from cstar_experiments.tasks.parts.predictors import Rows
 from cstar_experiments.training.stepper import PRECISIONS
-from cstar_experiments.training.task import Params, Predictor, Task
+from cstar_experiments.training.task import Params, Predicting, Predictor, Task
 from cstar_experiments.training.warm_start import misfit
-
-#: A record of the first release does not name its task. The first of these keys in it does.
-TASKS_BY_KEY = {
-    "gain": "sensitivity.Sensitivity",
-    "partition": "classification.Classification",
-    "set_size": "digit_sums.DigitSums",
-    "parameters": "packed_images.PackedImages",
-    "frequency_scale": "pictures.PictureFitting",
-    "rays": "scenes.SceneFitting",
-    "z": "turned_digits.TurnedDigits",
-    "inputs": "universality.Universality",
-    "epochs": "function_maps.FunctionMaps",
-}
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,7 +45,8 @@ class Trained:
     """
 
     record: Record
-    task: Task
+    #: The task, or as much of it as its `from_record` gives: for ours, the model.
+    task: Predicting
     params: Params
     predictor: Predictor
     #: Whether it is one sub-model that has joined the run, and the file that keeps it, if any.
@@ -73,20 +61,43 @@ class Trained:
         """For a classifier of one data set, the label of each output."""
         return list(self.predictor.classes)
 
+    @property
+    def model(self) -> ModelPart | None:
+        """The model part, if the task is composed of parts."""
+        model = self.task.parts.model if isinstance(self.task, ComposedTask) else self.task
+        return model if isinstance(model, ModelPart) else None
+
+    @property
+    def has_own_predictor(self) -> bool:
+        """Whether a user's code stands between the raw inputs and the model's answers."""
+        is_direct = isinstance(self.predictor.outputs, ModelOutputs)
+        return not is_direct or is_outside(type(self.predictor))
+
+    def submodel_number(self, typed: str) -> int:
+        """The sub-model that a command's `--submodel` names: by its number, or else its group."""
+        predictor = self.predictor
+        groups = predictor.groups if isinstance(predictor, Rows) else ()
+        is_number = typed.removeprefix("-").isdecimal()
+        if is_number and (typed not in groups or typed in map(str, range(len(groups)))):
+            return int(typed)
+        if not isinstance(predictor, Rows):
+            raise InputError(f"--submodel is '{typed}', but must be a number from 0.")
+        return predictor.number(typed) or 0
+
     def predict(self, x: Any, **options: Any) -> np.ndarray:
         """Labels in their own type, or values in their units: of all sub-models, or of one
         `submodel`, given by its number or its group's name."""
-        with self._as_trained():
+        with _as_trained(self.record):
             return self.predictor.predict(x, **options)
 
     def scores(self, x: Any, **options: Any) -> np.ndarray:
         """The scores from which `predict` picks a class."""
-        with self._as_trained():
+        with _as_trained(self.record):
             return self.predictor.scores(x, **options)
 
     def outputs(self, x: Any, **options: Any) -> np.ndarray:
         """Each sub-model's scores or values: sub-models × items × outputs."""
-        with self._as_trained():
+        with _as_trained(self.record):
             return np.asarray(self.predictor.outputs(x, **options))
 
     def join(
@@ -100,36 +111,32 @@ class Trained:
             name: With it, the run's folder keeps the newcomer as `joined/NAME.npz`, for `load`.
             dataset: Whose classes it has, if the run had several data sets.
         """
-        task, sets = joining.joinable(self.task), list(self.record.details.get("classes", ()))
+        model = joining.joinable(self.model)
+        sets = list(model.description.labels)
+        if self.has_own_predictor:
+            task = type(self.task).__name__
+            raise InputError(f"{task} treats inputs in its own way, so none can join.")
         if self.newcomer:
             raise InputError("This is a newcomer. Join the run itself.")
         if dataset not in sets and (dataset or len(sets) > 1):
             raise InputError(f"Name the newcomer's dataset: {' or '.join(sets)}.")
         file = None if name is None else newcomer_file(self.record.folder, name)
-        with self._as_trained():
-            newcomer = joining.newcomer(task, self.params, dataset or sets[0], x, y, name)
+        with _as_trained(self.record):
+            newcomer = joining.newcomer(model, self.params, dataset or sets[0], x, y, name)
         if file:
             save_newcomer(file, self.params, newcomer)
         return self._newcomer(newcomer, file)
 
     def _newcomer(self, newcomer: Newcomer, file: Path | None) -> "Trained":
-        task = joining.alone(joining.joinable(self.task), newcomer.dataset)
+        model = joining.alone(joining.joinable(self.model), newcomer.dataset)
         params = joining.with_personal(self.params, newcomer.personal)
         details = {key: value for key, value in self.record.details.items() if key != "groups"}
         details["submodels"] = [{"dataset": newcomer.dataset}]
-        predictor = Classification.predictor(task, jax.device_put(params))
+        predictor = model.predictor(jax.device_put(params))
         if newcomer.groups is not None and isinstance(self.predictor, Rows):
-            predictor = Joined(
-                predictor.outputs, predictor.classes, newcomer.groups, run=self.predictor
-            )
-        return Trained(replace(self.record, details=details), task, params, predictor, True, file)
-
-    @contextmanager
-    def _as_trained(self) -> Iterator[None]:
-        """The run's precision, and the layers' defaults that it was trained with."""
-        precision = PRECISIONS[self.task.settings.precision]
-        with jax.default_matmul_precision(precision), defaults_of(self.record):
-            yield
+            outputs, classes = predictor.outputs, predictor.classes
+            predictor = joining.Joined(outputs, classes, newcomer.groups, run=self.predictor)
+        return Trained(replace(self.record, details=details), model, params, predictor, True, file)
 
 
 def load(
@@ -153,51 +160,59 @@ def load(
         whole = load(file.absolute().parents[1], data)
         return whole._newcomer(load_newcomer(file, whole.params), file)
     record = read_record(run.folder if isinstance(run, Record) else run_folder(run))
-    with defaults_of(record):
+    with _as_trained(record):
         return _rebuilt(record, data)
 
 
+@contextmanager
+def _as_trained(record: Record) -> Iterator[None]:
+    """The run's precision, and the layers' defaults that it was trained with."""
+    with ExitStack() as stack:
+        stack.enter_context(jax.default_matmul_precision(PRECISIONS[record.config["precision"]]))
+        if record.provenance["layer_defaults"] == FORMER_LAYER_DEFAULTS:
+            stack.enter_context(former_defaults())
+        yield
+
+
 def _rebuilt(record: Record, data: str | Path | None) -> Trained:
-    paths = _paths(record.folder) | ({"dataset.path": Path(data).expanduser()} if data else {})
+    paths = _paths(record.folder)
+    if data:
+        paths["dataset.path"] = Path(data).expanduser()
     params, kind = load_weights(record.folder), _task_class(record)
     settings = settings_from(kind, _nodes(record, kind, paths))
-    own = {name for base in kind.mro() if is_outside(base) for name in vars(base)}
-    # What a subclass does in these, an inherited `from_record` would not repeat.
-    unknown = {"__init__", "data", "results"} & own and "from_record" not in own
-    task = None if unknown else kind.from_record(settings, record.details)
-    task = task or _with_data(record, kind, settings, paths["data_dir"])
+    task = kind.from_record(settings, record.details)
+    if task is None:
+        task = _with_data(record, kind, settings, paths["data_dir"])
     if cause := misfit(task, params):
         raise InputError(f"{record.folder / WEIGHTS} belongs to another run: {cause}.")
-    with jax.default_matmul_precision(PRECISIONS[settings.precision]):
-        predictor = task.predictor(jax.device_put(params))
-        if unknown and {"data", "results"} & own and "predictor" not in own:
-            _check_scores(task, params)
-    return Trained(record, task, params, predictor)
+    trained = Trained(record, task, params, task.predictor(jax.device_put(params)))
+    if is_outside(kind) and isinstance(task, ComposedTask) and not trained.has_own_predictor:
+        _check_scores(task, params, record.metrics)
+    return trained
 
 
 def _task_class(record: Record) -> type[Task]:
-    config = record.config
-    if "task" in record.provenance:
-        kind = task_class(record.provenance["task"])
-        _check_source(record, "task", {"_target_": record.provenance["task"]})
-        return kind
-    name = next((task for key, task in TASKS_BY_KEY.items() if key in config), None)
-    if "partition" in config and record.settings.get("model") == "cstar_conv":
-        name = "convolutional.ConvolutionalClassification"
-    kind = task_class(f"cstar_experiments.tasks.{name or TASKS_BY_KEY['epochs']}")
-    if not name or config.keys() - {*names(kind.settings_type), *CHOICES, "trial", "search"}:
+    if "task" not in record.provenance:
         raise InputError(
-            f"{record.folder} was trained by a task of your own, which a record of that release "
-            "does not name, so its net cannot be rebuilt. Train it again."
+            f"{record.folder} was trained by a task of your own, which its record does not name, "
+            "so its net cannot be rebuilt. Train it again."
         )
+    kind = task_class(record.provenance["task"])
+    _check_source(record, "task", {"_target_": record.provenance["task"]})
     return kind
 
 
 def _nodes(record: Record, kind: type[Task], paths: Mapping[str, Path]) -> dict[str, Any]:
-    config = json.loads(json.dumps(record.provenance.get("unused", {}) | record.config))
+    """The task's keys as the run's spec had them."""
+    config = copy.deepcopy(record.provenance.get("unused", {}) | record.config)
     nodes = {key: config[key] for key in names(kind.settings_type) if key in config}
     if "algebra" in nodes:
-        nodes["algebra"] = _algebra(record)
+        if "algebra" not in record.provenance:
+            raise InputError(
+                f"The record of {record.folder} does not say how to build its algebra. Train it "
+                "again with force=true."
+            )
+        nodes["algebra"] = dict(record.provenance["algebra"])
     elif "algebra" in names(kind.settings_type):  # A user's model took none.
         nodes["algebra"] = {"_target_": "cstar_experiments.algebras.Real"}
     for key, node in nodes.items():
@@ -206,25 +221,6 @@ def _nodes(record: Record, kind: type[Task], paths: Mapping[str, Path]) -> dict[
         group, _, leaf = key.rpartition(".")
         (nodes.get(group, {}) if group else nodes)[leaf] = path
     return nodes
-
-
-def _algebra(record: Record) -> dict[str, Any]:
-    stored = record.config["algebra"]
-    if "algebra" in record.provenance:
-        return dict(record.provenance["algebra"])
-    if "net" in record.details and stored["name"] not in ("real", "diagonal"):
-        blocks = record.details["net"]["blocks"]
-        return {"_target_": "cstar_experiments.algebras.BlockDiagonal", "blocks": blocks}
-    usual = packaged_algebra(stored["name"])
-    if usual is None or "path" in usual:
-        raise InputError(
-            f"The record of {record.folder} is too old to say how to build its algebra. Train it "
-            "again with force=true."
-        )
-    node = {key: stored.get(key, value) for key, value in usual.items()}
-    whole = OmegaConf.create(record.config | {"algebra": node})
-    resolved: Any = OmegaConf.to_container(whole.algebra, resolve=True)
-    return resolved
 
 
 def _paths(folder: Path) -> dict[str, Path]:
@@ -258,17 +254,19 @@ def _with_data(record: Record, kind: type[Task], settings: Any, data_dir: Path) 
     return task
 
 
-def _check_scores(task: Task, params: Params) -> None:
-    """A subclass that changes the data or the scoring may feed its net otherwise than the
-    `predictor` that it inherits. It does not if that class's own scoring gives the same."""
-    base: Any = next(kind for kind in type(task).mro() if not is_outside(kind))
-    stock = base.__new__(base)
-    vars(stock).update(vars(task))
-    scores = stock.results(params, jax.device_put(stock.data())).metrics
-    own = task.results(params, jax.device_put(task.data())).metrics
-    shared = scores.keys() & own.keys()
-    if not shared or not all(math.isclose(scores[k], own[k], rel_tol=5e-3) for k in shared):
+def _check_scores(task: ComposedTask, params: Params, recorded: Mapping[str, float]) -> None:
+    """A user's subclass may feed its net otherwise than the predictor that it inherits. It does not
+    if the parts, which that predictor belongs to, score the net as the subclass does."""
+    data, _, scorer = task.parts
+    scores = scorer.results(params, jax.device_put(data.arrays())).metrics
+
+    def agree(own: Mapping[str, float]) -> bool:
+        shared = scores.keys() & own.keys()
+        return bool(shared) and all(math.isclose(scores[k], own[k], rel_tol=5e-3) for k in shared)
+
+    # The record's scores may be of another sample, if that has been corrected since.
+    if not (agree(recorded) or agree(task.results(params, jax.device_put(task.data())).metrics)):
         raise InputError(
-            f"{type(task).__name__} treats its data otherwise than {base.__name__}, whose "
-            "`predictor` would give wrong answers. Give it a `predictor` of its own."
+            f"{type(task).__name__} treats its data otherwise than the `predictor` that it "
+            "inherits, which would give wrong answers. Give it a `predictor` of its own."
         )

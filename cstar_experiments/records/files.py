@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from cstar_experiments.errors import InputError
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
@@ -32,3 +34,17 @@ def remove_partial_files(folder: Path) -> None:
 def write_json(path: Path, value: Any) -> None:
     with replacing(path) as file:
         file.write(json.dumps(value, indent=1).encode() + b"\n")
+
+
+@contextmanager
+def writing(path: Path, run: Path) -> Iterator[BinaryIO]:
+    """A command's output file, unless it would replace one of the run's own."""
+    path = path.expanduser()
+    if run.resolve() in path.resolve().parents and path.exists():
+        raise InputError(f"{path} is part of the run. Choose another --output.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 #: Under this key, a config lists its keys that hold their earlier value; see `settings.added`.
@@ -31,14 +31,36 @@ def flatten(config: Mapping[str, Any], implied: bool = False) -> dict[str, Any]:
     return {k: v for k, v in flat.items() if implied or (k, v) not in EARLIER_BEHAVIOUR.items()}
 
 
-def run_name(config: Mapping[str, Any], fingerprints: Mapping[str, str], revision: int) -> str:
-    """The run's folder: its main settings, then a hash of all that decides its result."""
+def run_name(
+    config: Mapping[str, Any],
+    fingerprints: Mapping[str, str],
+    revision: int,
+    names: Mapping[str, Sequence[str]] | None = None,
+) -> str:
+    """The run's folder: its main settings, then a hash of the arguments and of nothing else.
+
+    Args:
+        names: For a user's data, the `telling_names` of its classes, pictures or objects.
+    """
     flat = flatten(config)
     words = [flat[key] for key in ("experiment", "dataset", "model", "algebra") if key in flat]
     if "submodels" in flat:
         words.append(f"d{flat['submodels']}")
     words = [re.sub(r"\W+", "_", str(word), flags=re.ASCII)[:32] for word in words]
-    return "-".join([*words, f"seed{flat['seed']}", digest([flat, dict(fingerprints), revision])])
+    hashed = [flat, dict(fingerprints), revision]
+    if names:
+        hashed.append(dict(names))
+    return "-".join([*words, f"seed{flat['seed']}", digest(hashed)])
+
+
+def telling_names(names: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """Each data set's names, unless they only count its classes, as its fingerprint does.
+
+    >>> telling_names({"digits": ("0", "1"), "pets": ("cat", "dog")})
+    {'pets': ['cat', 'dog']}
+    """
+    counting = {dataset: list(map(str, range(len(own)))) for dataset, own in names.items()}
+    return {dataset: list(own) for dataset, own in names.items() if list(own) != counting[dataset]}
 
 
 def revision_of(task_type: type) -> int:

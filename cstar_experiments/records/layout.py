@@ -42,6 +42,7 @@ class _Provenance(TypedDict, total=False):
     source: _Source
     data: dict[str, Any]
     marks: dict[str, Any]
+    names: dict[str, Any]
     revision: int
     declared: dict[str, _Metric]
     validation: list[str]

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,6 +17,7 @@ from cstar_experiments.errors import InputError
 from cstar_experiments.records.identity import flatten
 from cstar_experiments.records.layout import check_layout
 from cstar_experiments.records.metrics import Metric, undeclared
+from cstar_experiments.records.upgrade import upgraded_provenance
 
 FORMAT = 1
 RESULT = "result.json"
@@ -82,6 +83,7 @@ class Record:
 
 
 def read_record(folder: Path) -> Record:
+    """The record in a run's folder, in today's form. Raises `InputError` if there is none."""
     path = folder / RESULT
     try:
         stored = json.loads(path.read_bytes())
@@ -90,7 +92,7 @@ def read_record(folder: Path) -> Record:
             raise ValueError("its format is no number")
         if version == FORMAT:
             check_layout(stored)
-            parts = stored["config"], stored["metrics"], stored["provenance"]
+            parts = stored["config"], stored["metrics"], upgraded_provenance(stored)
             return Record(folder, *parts, stored.get("details", {}), stored.get("notes", []))
     except FileNotFoundError as error:
         raise InputError(f"{folder} is not a finished run: it has no {RESULT}.") from error
@@ -107,6 +109,20 @@ def whole_record(folder: Path) -> Record:
     if (folder / HISTORY).exists():
         record.history()
     return record
+
+
+def is_finished(folder: Path) -> bool:
+    """Whether the run has a whole record. One that this release cannot read, such as a later
+    release's, is an error, so that it is not replaced unasked."""
+    try:
+        whole_record(folder)
+    except Damaged:
+        return False
+    except InputError as error:
+        if (folder / RESULT).exists():
+            raise InputError(f"{error} Pass force=true to replace it.") from error
+        return False
+    return True
 
 
 def is_whole(folder: Path) -> bool:
@@ -131,6 +147,7 @@ def set_aside_if_damaged(folder: Path) -> None:
 
 
 def finished_runs(runs_dir: Path) -> list[Record]:
+    """The records at any depth under `runs_dir`. A damaged one is left out, with a warning."""
     records = []
     for folder in run_folders(runs_dir):
         if (folder / RESULT).exists():
@@ -139,26 +156,6 @@ def finished_runs(runs_dir: Path) -> list[Record]:
             except InputError as error:
                 print(f"Warning: left out a run. {error}", file=sys.stderr)
     return records
-
-
-def is_taken(folder: Path, marks: Mapping[str, Any]) -> bool:
-    """Whether a run with other `marks` has the folder; see `Run.marks`."""
-    try:
-        finished = (folder / RESULT).exists()
-        stored = _marks(read_record(folder)) if finished else dict(read_status(folder)["marks"])
-    except (OSError, ValueError, KeyError, TypeError):
-        return False
-    return any(stored[key] != marks[key] for key in stored.keys() & marks.keys())
-
-
-def _marks(record: Record) -> dict[str, Any]:
-    """A record that is older than marks may hold the names among its details."""
-    details, datasets = record.details, record.provenance.get("data", {})
-    if "marks" in record.provenance:
-        return record.provenance["marks"]
-    if "frequencies" in details:
-        return {"names": dict.fromkeys(datasets, [one["name"] for one in details["submodels"]])}
-    return {"names": details["classes"]} if "classes" in details else {}
 
 
 def read_status(folder: Path) -> dict[str, Any]:

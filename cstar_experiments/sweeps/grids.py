@@ -13,8 +13,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, OmegaConf
 
-from cstar_experiments.config.arguments import as_choice
-from cstar_experiments.config.cells import complete
+from cstar_experiments.config.compose import Composed
 from cstar_experiments.errors import InputError
 
 MAX_CELLS = 100_000
@@ -23,17 +22,19 @@ Cell = dict[str, str]
 
 
 def overrides_of(cell: Cell) -> list[str]:
-    return [as_choice(f"{key}={value}") for key, value in cell.items()]
+    return [f"{key}={value}" for key, value in cell.items()]
 
 
 class Grid:
+    """The cells of one command, and the config of each."""
+
     def __init__(self, loader: ConfigLoader, config: DictConfig, arguments: Sequence[str]) -> None:
         self._loader, self._config = loader, config
         self._parser = OverridesParser.create(config_loader=loader)
         self._parsed = cache(self._parser.parse_override)
         self._groups = set(loader.list_groups(""))
-        self._composed: dict[Any, DictConfig] = {}
-        self._cells: dict[Any, DictConfig] = {}
+        self._composed: dict[Any, tuple[DictConfig, DictConfig]] = {}
+        self._cells: dict[Any, Composed] = {}
         parsed = self._parser.parse_overrides(list(arguments))
         self._typed = {override.get_key_element(): _values(override) for override in parsed}
         if math.prod(map(len, self._typed.values())) > MAX_CELLS:
@@ -47,29 +48,30 @@ class Grid:
             # A scale's preset may change the grid, so it is read for each choice of groups.
             choices = {key: typed[key] for key in typed if key.lstrip("+") in self._groups}
             settings = {key: typed[key] for key in typed if key.lstrip("+").startswith("grid")}
-            grid = self.compose(choices | settings).grid or OmegaConf.create()
+            grid = self.compose(choices | settings).config.grid or OmegaConf.create()
             for part in _narrowed(_parts(OmegaConf.to_container(grid, resolve=True)), typed):
                 cells += [cell | typed for cell in _combinations(part)]
         return cells
 
-    def compose(self, cell: Cell) -> DictConfig:
+    def compose(self, cell: Cell) -> Composed:
         """Composing is slow, so cells that differ only in plain values share one composition."""
         if (whole := tuple(cell.items())) not in self._cells:
             self._cells[whole] = self._compose(cell)
         return self._cells[whole]
 
-    def _compose(self, cell: Cell) -> DictConfig:
+    def _compose(self, cell: Cell) -> Composed:
         plain = {key for key in cell if key.lstrip("+~").split("@")[0] not in self._groups}
         shape = tuple((key, None if key in plain else value) for key, value in cell.items())
         if shape not in self._composed:
             composed = self._loader.load_sweep_config(self._config, overrides_of(cell))
             own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
-            self._composed[shape] = complete(own, composed.hydra.runtime, overrides_of(cell))
-        cfg = copy.deepcopy(self._composed[shape])
+            self._composed[shape] = own, composed.hydra.runtime
+        shared, runtime = self._composed[shape]
+        cfg = copy.deepcopy(shared)
         for override in map(self._parsed, overrides_of(cell)):
             if override.get_key_element() in plain:
                 OmegaConf.update(cfg, override.key_or_group, override.value(), force_add=True)
-        return cfg
+        return Composed.of(cfg, runtime, overrides_of(cell))
 
 
 def _values(override: Override) -> list[str]:

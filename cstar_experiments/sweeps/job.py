@@ -4,7 +4,6 @@ import gc
 import os
 import sys
 import traceback
-from collections.abc import Sequence
 from contextlib import chdir
 from typing import Any, Literal
 
@@ -14,8 +13,9 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from cstar_experiments.algebras import AlgebraError
-from cstar_experiments.config.cells import build_run, complete
-from cstar_experiments.config.keys import refuse_unused, used_keys, warn_of_unused
+from cstar_experiments.config.compose import Composed
+from cstar_experiments.config.runs import build_run, single_run
+from cstar_experiments.config.spec import resolve
 from cstar_experiments.errors import (
     Diverged,
     Elsewhere,
@@ -49,17 +49,19 @@ def job(cfg: DictConfig) -> float | str | None:
         # Paths count from where the command was typed, whatever hydra.job.chdir says.
         with workers.in_worker(), chdir(hydra.runtime.cwd):
             _check_gpu(hydra.launcher if swept else {})
-            complete(cfg, hydra.runtime, hydra.overrides.task)  # type: ignore[arg-type]
-            run = build_run(cfg) if planned else checked(cfg, hydra.overrides.task)
+            composed = Composed.of(cfg, hydra.runtime, hydra.overrides.task)  # type: ignore[arg-type]
+            run = build_run(resolve(composed)) if planned else single_run(composed)
             label = run.folder.name
             objective = _objective(run, hydra.sweeper.get("direction") if swept else None)
-            if run.options.dry_run and (run.options.force or not run.finished):
+            if run.options.dry_run and run.is_due:
                 print(summary([check(run)], 0))
                 return None
             if swept and run.options.wandb.mode != "disabled" and "WANDB_RUN_ID" in os.environ:
                 raise InputError("WANDB_RUN_ID names one run, and -m makes several. Unset it.")
             metrics = executed(run, alone=not planned).metrics
-            return label if planned else metrics[objective] if objective else None
+            if planned:
+                return label
+            return metrics[objective] if objective else None
     except Elsewhere:
         return None
     except Exception as error:
@@ -81,20 +83,12 @@ def job(cfg: DictConfig) -> float | str | None:
             gc.collect()
 
 
-def checked(cfg: DictConfig, typed: Sequence[str]) -> Run:
-    """The run of a cell that no sweep has looked at."""
-    used = used_keys(cfg)
-    refuse_unused(typed, used, cfg.experiment)
-    run = build_run(cfg)
-    warn_of_unused(cfg, used)
-    if cfg.search is not None and not cfg.trial and not cfg.tuned:
-        print("Warning: only a sweep searches, so this run enters no verdict.", file=sys.stderr)
-    return run
-
-
 def executed(run: Run, alone: bool = True) -> Record:
-    """A run that is not `alone` has a sweep, which does any waiting for another process."""
-    if run.options.force or not run.finished:
+    """Trains the run if it is due, and prints what was read and the scores.
+
+    One that is not `alone` has a sweep, which does any waiting for another process.
+    """
+    if run.is_due:
         check(run)
         if run.task.data_summary:
             print(f"Read {run.task.data_summary}", file=sys.stderr)

@@ -77,8 +77,9 @@ class Launcher:
                 break
             print("A worker died. Its neighbours go on from their checkpoints.", file=sys.stderr)
             begun = []
-            for number in pending if folders else ():
-                folder, (status, result) = folders[number], before[number]
+            for number, (folder, (status, result)) in enumerate(zip(folders, before, strict=True)):
+                if number in outcomes:
+                    continue
                 if _written(folder / RESULT) != result:
                     outcomes[number] = _outcome(JobStatus.COMPLETED, folder.name)
                 elif _written(folder / STATUS) != status:

@@ -7,21 +7,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from omegaconf import DictConfig
 from tqdm import tqdm
 
-from cstar_experiments.config.cells import search_of
-from cstar_experiments.config.keys import refuse_unused, used_keys, warn_of_unused
+from cstar_experiments.config.compose import Composed
+from cstar_experiments.config.keys import refuse_unused, warn_of_unused
 from cstar_experiments.errors import InputError, RunError
-from cstar_experiments.records.identity import digest
 from cstar_experiments.records.metrics import Metric
-from cstar_experiments.records.record import has_diverged, is_whole, read_record
+from cstar_experiments.records.record import has_diverged, is_finished, is_whole, read_record
 from cstar_experiments.settings import Search
 from cstar_experiments.sweeps.grids import Cell, Grid, as_typed, overrides_of
-from cstar_experiments.sweeps.search import next_step, next_trials, planned_divisors
-from cstar_experiments.sweeps.siblings import Checked, Checker, family
+from cstar_experiments.sweeps.search import Trial, next_trials, planned_divisors
+from cstar_experiments.sweeps.siblings import Checker, family
 from cstar_experiments.training.estimates import summary
-from cstar_experiments.training.run import Run
 from cstar_experiments.training.task import metric_of
 
 
@@ -46,7 +43,7 @@ class Arm:
     metric: Metric
     #: A cell's steps, warm-up steps and curve points.
     length: tuple[int, int, int]
-    trials: dict[Any, Job] = field(default_factory=dict)
+    trials: dict[Trial, Job] = field(default_factory=dict)
     #: The cells at the winning settings, once there are any.
     winners: list[Job] = field(default_factory=list)
     lost: bool = False
@@ -55,9 +52,9 @@ class Arm:
         """Of the runs that wait on its trials."""
         if self.winners or self.lost:
             return []
-        later = planned_divisors(self.search, self.keys) if self.search.wide else []
-        whole = max((job.work or 0) * getattr(t, "divisor", 1) for t, job in self.trials.items())
-        return [whole / n for n in later[len(self.trials) :] + [1] * len(self.cells)]
+        later = planned_divisors(self.search, self.keys)[len(self.trials) :]
+        whole = max((job.work or 0) * trial.divisor for trial, job in self.trials.items())
+        return [whole / divisor for divisor in later] + [whole] * len(self.cells)
 
 
 class Plan:
@@ -65,7 +62,6 @@ class Plan:
 
     def __init__(self, grid: Grid, arguments: Sequence[str], here: bool) -> None:
         self._launched: set[Path] = set()
-        self._marks: dict[Path, str] = {}
         self._checker, self._plain = Checker(grid, here), list[Job]()
         families = defaultdict(list)
         for cell in grid.cells():
@@ -75,9 +71,9 @@ class Plan:
         arms: dict[tuple, Arm] = {}
         cells = [cell for siblings in families.values() for cell in siblings]
         for cell in tqdm(cells, "Checking", unit="cell", leave=False, delay=2):
-            keys, tuned = self._checker.first(cell).searched
-            if keys:
-                self._join(arms, cell, keys, tuned)
+            first = self._checker.first(cell)
+            if first.spec.search and (keys := [k for k in first.tuned if k in first.spec.used]):
+                self._join(arms, cell, first.spec.search, keys)
             else:
                 self._plain.append(self._job(cell))
         self._arms = list(arms.values())
@@ -89,9 +85,10 @@ class Plan:
             return summary(work, len(jobs) - len(work))
         finished = len(jobs) - len(work)
         work += [operations for arm in self._arms for operations in arm.work_to_come()]
-        may_grow = any(arm.work_to_come() and not arm.search.wide for arm in self._arms)
-        more = " A search takes more trials if a rate at its edge wins." * may_grow
-        return summary(work, finished, "trials and cells") + more
+        text = summary(work, finished, "trials and cells")
+        if any(arm.work_to_come() and not arm.search.wide for arm in self._arms):
+            text += " A search takes more trials if a rate at its edge wins."
+        return text
 
     def next_round(self) -> list[Job]:
         """The runs that can start now, cheapest first. None is handed out twice."""
@@ -127,54 +124,48 @@ class Plan:
                     scores[choice] = math.nan
                 else:
                     return  # It failed for another cause, which the sweep reports.
-            step: Any = next_trials if arm.search.wide else next_step
-            missing, winner = step(arm.search, arm.keys, scores, arm.metric)
+            missing, winner = next_trials(arm.search, arm.keys, scores, arm.metric)
             trial = {"seed": str(arm.search.seed), "trial": "true", "keep_weights": "false"}
             for choice in missing:
-                length = choice.length(*arm.length) if arm.search.wide else {}
-                own = _typed(choice.settings() | length)
+                own = _typed(choice.settings() | choice.length(*arm.length))
                 arm.trials[choice] = self._job(arm.cells[0] | own | trial)
             if winner:
                 tuned = _typed(winner.settings()) | {"tuned": f"[{','.join(arm.tuned)}]"}
                 arm.winners = [self._job(cell | tuned) for cell in arm.cells]
             arm.lost = not missing and not winner
 
-    def _join(self, arms: dict[tuple, Arm], cell: Cell, keys: list[str], tuned: list[str]) -> None:
-        search = search_of(self._checker.first(cell).cfg)
-        run = self._run(cell)[0]
-        if run.config["seed"] == search.seed:
+    def _join(self, arms: dict[tuple, Arm], cell: Cell, search: Search, keys: list[str]) -> None:
+        """Adds the cell to the arm of those that differ from it only in their seed."""
+        run, tuned = self._checker.locate(cell)[1].run, self._checker.first(cell).tuned
+        if cell.get("seed", str(run.config["seed"])) == str(search.seed):
             raise InputError(f"Seed {search.seed} is the search's own. Choose another.")
         if not run.task.validation_metrics:
             raise InputError("A search needs validation data. Set val_size.")
         objective = run.task.validation_metrics[0]
         length = run.task.steps, run.training.warmup_steps, run.task.settings.curve_points
-        metric = metric_of(run.task, objective)
-        arm = Arm([], search, keys, tuned, objective, metric, length)
-        shared = self._run(cell | {"seed": "0"})[0].folder, repr(arm)
+        arm = Arm([], search, keys, tuned, objective, metric_of(run.task, objective), length)
+        shared = self._checker.locate(cell | {"seed": "0"})[0], repr(arm)
         arms.setdefault(shared, arm).cells.append(cell)
 
-    def _run(self, cell: Cell) -> tuple[Run, Checked]:
-        """Of two cells that differ only in their marks, the second will find its folder taken."""
-        run, checked = self._checker.run(cell)
-        marks = digest(run.marks)
-        return run if self._marks.setdefault(run.folder, marks) == marks else run.variant(), checked
-
     def _job(self, cell: Cell) -> Job:
-        run, checked = self._run(cell)
-        over = run.finished or ("trial" in run.config and has_diverged(run.folder))
-        work = checked.work if run.options.force or not over else None
-        return Job(work, run.folder, overrides_of(cell))
+        folder, checked = self._checker.locate(cell)
+        spec = checked.spec
+        is_due = spec.options.force or not (
+            is_finished(folder) or spec.trial and has_diverged(folder)
+        )
+        return Job(checked.work if is_due else None, folder, overrides_of(cell))
 
 
 def _typed(settings: Mapping[str, Any]) -> Cell:
     return {key: as_typed(value) for key, value in settings.items()}
 
 
-def _check_arguments(configs: Sequence[DictConfig], arguments: Sequence[str]) -> None:
-    used = {"search"}.union(*map(used_keys, configs))
-    refuse_unused(arguments, used, configs[0].experiment)
-    warn_of_unused(configs[0], used)
-    names = {cfg.dataset.name for cfg in configs if cfg.dataset.get("path")}
+def _check_arguments(cells: Sequence[Composed], arguments: Sequence[str]) -> None:
+    """A typed key is a mistake if no cell reads it."""
+    used = {"search"}.union(*(cell.used for cell in cells))
+    refuse_unused(arguments, used, cells[0].config.experiment)
+    warn_of_unused(cells[0].raw, used)
+    names = {cell.config.dataset.name for cell in cells if cell.config.dataset.get("path")}
     if len(names) > 1:
         raise InputError(
             f"dataset.path would put the same data under the names {', '.join(sorted(names))}. "

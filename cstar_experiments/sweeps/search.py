@@ -1,58 +1,20 @@
-"""One cell's search for its initialisation and learning rate."""
+"""One cell's hyperparameter search, in rounds of trials.
+
+The narrow search tries each initialisation and learning rate at full length. The wide one goes on
+to the schedule and the regularisers, in three stages that are each three times as long as the one
+before. Only the best trials go on to the next.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
-from cstar_experiments.records.metrics import Metric, best_of
+from cstar_experiments.records.metrics import Metric
 from cstar_experiments.settings import REGULARISERS, Search
 
-#: While a rate at an edge wins, the search takes up to so many steps past that edge.
+#: While a rate at an edge wins, the narrow search takes up to so many steps past that edge.
 MOST_EXTENSIONS = 2
-
-
-class Choice(NamedTuple):
-    """A point of the search. A key that is not searched is None."""
-
-    init: str | None
-    lr: float | None
-
-    def settings(self) -> dict[str, Any]:
-        return {key: value for key, value in self._asdict().items() if value is not None}
-
-
-def next_step(
-    search: Search, keys: Sequence[str], scores: Mapping[Choice, float], metric: Metric
-) -> tuple[list[Choice], Choice | None]:
-    """The trials that `scores` still lacks; or none, and the winner.
-
-    A trial that diverged scores NaN. If all did, there is no winner.
-    """
-    inits: Sequence[Any] = search.init if "init" in keys else [None]
-    rates: list[Any] = sorted(set(search.lr)) if "lr" in keys else [None]
-    extensions = 0
-    while True:
-        # Ties go to the rates inside, so that they extend nothing.
-        inside_first = [*rates[1:-1], *dict.fromkeys([rates[0], rates[-1]])]
-        choices = [Choice(init, lr) for lr, init in product(inside_first, inits)]
-        if missing := [choice for choice in choices if choice not in scores]:
-            return missing, None
-        winner = choices[best_of([scores[choice] for choice in choices], metric)]
-        if math.isnan(scores[winner]):
-            return [], None
-        if len(rates) == 1 or winner.lr in rates[1:-1] or extensions == MOST_EXTENSIONS:
-            return [], winner
-        rates = sorted([*rates, beyond(winner.lr or 0, upwards=winner.lr == rates[-1])])
-        extensions += 1
-
-
-def beyond(rate: float, upwards: bool) -> float:
-    """The nearest of …, 1e-3, 3e-3, 1e-2, … to a step of √10 from `rate`."""
-    power, half = divmod(round(2 * math.log10(rate)) + (1 if upwards else -1), 2)
-    return float(f"{3 if half else 1}e{power}")
-
-
 #: A trial of each stage takes the cell's steps divided by this.
 DIVISORS = (9, 3, 1)
 FINALISTS = 2
@@ -82,6 +44,10 @@ class Trial(NamedTuple):
         return keys | {"warmup_steps": rising} if warmup else keys
 
 
+#: Orders trials that have been scored, the best first.
+Ranking = Callable[[Sequence[Trial]], list[Trial]]
+
+
 def next_trials(
     search: Search, keys: Sequence[str], scores: Mapping[Trial, float], metric: Metric
 ) -> tuple[list[Trial], Trial | None]:
@@ -102,7 +68,7 @@ def next_trials(
                 distinct.setdefault((trial.changed(penalty=None), scores[trial]), trial)
         return sorted(distinct.values(), key=lambda trial: -metric.sign() * scores[trial])
 
-    for trials in _rounds(search, keys, ranked):
+    for trials in (_wide_rounds if search.wide else _narrow_rounds)(search, keys, ranked):
         if missing := [trial for trial in dict.fromkeys(trials) if trial not in scores]:
             return missing, None
         if not ranked(trials):
@@ -111,28 +77,42 @@ def next_trials(
 
 
 def planned_divisors(search: Search, keys: Sequence[str]) -> list[int]:
-    """One for each trial, in their order. They do not depend on the scores."""
-    trials = dict.fromkeys(trial for each in _rounds(search, keys, list) for trial in each)
+    """Of each trial, in their order. A narrow search may take more, if a rate at its edge wins."""
+    if not search.wide:
+        return [trial.divisor for trial in next(_narrow_rounds(search, keys, list))]
+    trials = dict.fromkeys(trial for each in _wide_rounds(search, keys, list) for trial in each)
     return [trial.divisor for trial in trials]
 
 
-def _rounds(
-    search: Search, keys: Sequence[str], ranked: Callable[[Sequence[Trial]], list[Trial]]
-) -> Iterator[list[Trial]]:
-    """After each round, its stage's trials so far. They are scored before the next is asked for."""
-    short, middle, whole = DIVISORS
-    rates = sorted(set(search.lr))
-    grid: dict[str, Sequence[Any]] = {
+def _grid(search: Search, keys: Sequence[str], rates: Sequence[float], divisor: int) -> list[Trial]:
+    """Every rate with every initialisation. Inner rates come first, and so win ties."""
+    values: dict[str, Sequence[Any]] = {
         "lr": [*rates[1:-1], rates[0], rates[-1]],
         "init": search.init,
     }
-    grid = {key: values for key, values in grid.items() if key in keys}
+    values = {key: own for key, own in values.items() if key in keys}
+    points = (dict(zip(values, each, strict=True)) for each in product(*values.values()))
+    return list(dict.fromkeys(Trial((), divisor).changed(**point) for point in points))
+
+
+def _narrow_rounds(search: Search, keys: Sequence[str], ranked: Ranking) -> Iterator[list[Trial]]:
+    """After each round, all trials so far. They are scored before the next round is asked for."""
+    rates = sorted(set(search.lr))
+    for _ in range(1 + MOST_EXTENSIONS):
+        yield (trials := _grid(search, keys, rates, divisor=1))
+        rate = ranked(trials)[0].settings().get("lr")
+        if len(rates) == 1 or rate not in (rates[0], rates[-1]):
+            return
+        rates = sorted([*rates, beyond(rate, upwards=rate == rates[-1])])
+
+
+def _wide_rounds(search: Search, keys: Sequence[str], ranked: Ranking) -> Iterator[list[Trial]]:
+    """After each round, its stage's trials so far. The last stage has the finalists."""
+    short, middle, whole = DIVISORS
+    rates = sorted(set(search.lr))
     vary_rate = "lr" in keys and len(rates) > 1
-    empty = Trial((), short)
-    trials = [
-        empty.changed(**dict(zip(grid, each, strict=True))) for each in product(*grid.values())
-    ]
-    if len(set(trials)) > 1:
+    trials = _grid(search, keys, rates, short)
+    if len(trials) > 1:
         yield trials
         if vary_rate:
             best = ranked(trials)[0]
@@ -142,7 +122,7 @@ def _rounds(
 
     trials = [trials[0]._replace(divisor=middle)]
     best = trials[0]
-    for key in filter(keys.__contains__, REGULARISERS):
+    for key in (key for key in REGULARISERS if key in keys):
         trials += [best.changed(**{key: value}) for value in getattr(search, key)]
         yield trials
         best = ranked(trials)[0]
@@ -155,6 +135,12 @@ def _rounds(
         trials += [best.changed(lr=lr) for lr in _further_rates(best.settings()["lr"], rates)]
     yield trials
     yield [trial._replace(divisor=whole) for trial in ranked(trials)[:FINALISTS]]
+
+
+def beyond(rate: float, upwards: bool) -> float:
+    """The nearest of …, 1e-3, 3e-3, 1e-2, … to a step of √10 from `rate`."""
+    power, half = divmod(round(2 * math.log10(rate)) + (1 if upwards else -1), 2)
+    return float(f"{3 if half else 1}e{power}")
 
 
 def _further_rates(best: float, rates: Sequence[float]) -> list[float]:

@@ -1,19 +1,23 @@
-"""Checking a sweep's cells, once for all those that differ only in their seed or a rate."""
+"""Checking a sweep's cells, once for each family: the cells that differ only in `NUMBERS`."""
 
 import json
 import re
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any, get_type_hints
 
-from omegaconf import DictConfig, OmegaConf
 from pydantic import TypeAdapter
 
-from cstar_experiments.config.cells import build_run
-from cstar_experiments.config.keys import used_keys
+from cstar_experiments.config.compose import Composed
+from cstar_experiments.config.keys import is_as_packaged
+from cstar_experiments.config.runs import build_run
+from cstar_experiments.config.spec import Spec, resolve
+from cstar_experiments.config.values import names
+from cstar_experiments.errors import InputError
 from cstar_experiments.settings import REGULARISERS, Training
-from cstar_experiments.sweeps.grids import Cell, Grid
-from cstar_experiments.sweeps.searched_keys import searched_keys
+from cstar_experiments.sweeps.grids import Cell, Grid, as_typed
 from cstar_experiments.training.estimates import check
 from cstar_experiments.training.run import Run
 
@@ -30,34 +34,64 @@ def family(cell: Cell) -> tuple:
 
 @dataclass
 class Checked:
-    """A cell that has been composed, and is built and measured when that is needed."""
+    """A cell that is resolved, built and measured as far as that is needed."""
 
+    grid: Grid
     cell: Cell
-    cfg: DictConfig
+    #: Whether it is to train on this machine, and so has to fit it.
     here: bool
 
+    @property
+    def composed(self) -> Composed:
+        return self.grid.compose(self.cell)
+
     @cached_property
-    def used(self) -> set[str]:
-        return used_keys(self.cfg)
+    def spec(self) -> Spec:
+        return resolve(self.composed)
 
     @cached_property
     def run(self) -> Run:
-        return build_run(self.cfg)
+        return build_run(self.spec)
 
     @cached_property
     def work(self) -> float:
         return check(self.run, self.here)
 
     @cached_property
-    def searched(self) -> tuple[list[str], list[str]]:
-        return searched_keys(self.cfg, self.used, {key.lstrip("+") for key in self.cell})
+    def tuned(self) -> list[str]:
+        """The keys that its search's winner counts as searched.
+
+        A typed key is not, nor is a regulariser that a YAML file sets. One that the net lacks is,
+        although no trial varies it, so that all nets share a table.
+        """
+        spec, search = self.spec, self.spec.search
+        if search is None:
+            return []
+        tuned: list[str] = [key for key in ("init", "lr") if key in spec.used - spec.typed]
+        if not search.wide:
+            return tuned
+        for key in REGULARISERS:
+            values = getattr(search, key)
+            is_open = key not in spec.typed and is_as_packaged(self.composed.config, key)
+            if values and is_open and self._optimiser_takes(key, values[0]):
+                tuned.append(key)
+        return tuned
 
     @cached_property
     def speaks_for_siblings(self) -> bool:
         """A user's task, or a key that refers to one of `NUMBERS`, may do anything with it."""
-        references = re.findall(r"\${[^}]*", str(OmegaConf.to_container(self.cfg)))
+        references = re.findall(r"\${[^}]*", str(self.composed.raw))
         referred = set(re.findall(r"\w+", " ".join(references)))
         return "task" not in self.run.config and referred.isdisjoint(NUMBERS)
+
+    def _optimiser_takes(self, key: str, value: Any) -> bool:
+        """A user's optimiser may have a decay of its own, or follow no schedule."""
+        if key in names(Training):
+            try:
+                build_run(resolve(self.grid.compose(self.cell | {key: as_typed(value)})))
+            except InputError:
+                return False
+        return True
 
 
 class Checker:
@@ -70,26 +104,26 @@ class Checker:
     def first(self, cell: Cell) -> Checked:
         """The cell that stands for this one's family."""
         if family(cell) != self._family:
-            self._first = Checked(cell, self._grid.compose(cell), self._here)
-            self._family = family(cell)
+            self._first, self._family = Checked(self._grid, cell, self._here), family(cell)
         return self._first
 
-    def run(self, cell: Cell) -> tuple[Run, Checked]:
-        """The cell's run, of which only the name and the state hold; and whose work it has."""
+    def locate(self, cell: Cell) -> tuple[Path, Checked]:
+        """The cell's folder, and a checked cell that has its data, its options and its work."""
         first = self.first(cell)
-        config = dict(first.run.config)
-        kind: Any = type(first.run.task.settings)
-        config.pop("variant", None)
-        try:
-            for key in cell.keys() & NUMBERS & config.keys():
-                if (number := _number(cell[key])) is not None:
-                    config[key] = _adapter(kind, key).validate_python(number)
-            if first.speaks_for_siblings:
-                return replace(first.run, config=config).settled(), first
-        except ValueError:
-            pass  # The whole check says what is wrong.
-        own = Checked(cell, self._grid.compose(cell), self._here)
-        return own.run, own
+        if first.speaks_for_siblings:
+            kind: Any = first.spec.task_class.settings_type
+            typed = {
+                key: _number(cell[key]) for key in cell.keys() & NUMBERS & first.run.config.keys()
+            }
+            with suppress(ValueError):  # The whole check, below, says what is wrong.
+                numbers = {
+                    key: _adapter(kind, key).validate_python(number)
+                    for key, number in typed.items()
+                    if number is not None
+                }
+                return first.run.folder_with(numbers), first
+        own = Checked(self._grid, cell, self._here)
+        return own.run.folder, own
 
 
 def _number(text: str) -> float | None:

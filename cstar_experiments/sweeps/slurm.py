@@ -110,6 +110,9 @@ QUEUE_SECONDS = 20
 
 
 class Queue:
+    """Whether a Slurm job has ended. submitit asks sacct alone, so on a cluster that keeps no
+    accounts it would wait for ever for a job that was killed."""
+
     def __init__(self) -> None:
         self._asked: dict[str, float] = {}
         self._listed: dict[str, list[str]] = {}

@@ -17,7 +17,9 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 from optuna.trial import TrialState
 from sqlalchemy.exc import SQLAlchemyError
 
-from cstar_experiments.config.cells import build_run, complete
+from cstar_experiments.config.compose import Composed
+from cstar_experiments.config.runs import build_run
+from cstar_experiments.config.spec import resolve
 from cstar_experiments.errors import InputError, RunError
 from cstar_experiments.records.identity import digest
 from cstar_experiments.sweeps.job import Direction, objective_of
@@ -92,8 +94,7 @@ def _goal(
         overrides = [*_overrides(_asked(scratch, space, config)), *fixed]
         try:
             cfg = context.config_loader.load_sweep_config(config, overrides)
-            keys = OmegaConf.masked_copy(cfg, [str(key) for key in cfg if key != "hydra"])
-            run = build_run(complete(keys, cfg.hydra.runtime, overrides))
+            run = build_run(resolve(Composed.of(cfg, cfg.hydra.runtime, overrides)))
             objective, direction = objective_of(run)
         except InputError as error:
             refusals.append(error)
@@ -178,9 +179,11 @@ def _tell(
 ) -> None:
     errors = []
     for trial, outcome in zip(trials, outcomes, strict=True):
-        done = outcome.status == JobStatus.COMPLETED
-        errors += [] if done else [outcome._return_value]
-        value, state = (outcome.return_value, None) if done else (None, TrialState.FAIL)
+        if outcome.status == JobStatus.COMPLETED:
+            value, state = outcome.return_value, None
+        else:
+            value, state = None, TrialState.FAIL
+            errors.append(outcome._return_value)
         # At its last point a grid asks the study to stop, which only `Study.optimize` can.
         with suppress(RuntimeError):
             stored.tell(trial.number, value, state, skip_if_finished=True)

@@ -58,7 +58,8 @@ def _round(launcher: Launcher, jobs: Sequence[Job]) -> Outcomes:
                     f"The data or the code changed during this sweep: {folder.name} became {name}. "
                     "Repeat the command once they stay as they are."
                 )
-            outcomes |= {folder: outcome} if name else {}
+            if name is not None:
+                outcomes[folder] = outcome
         if elsewhere := [job for job in jobs if job.folder not in outcomes]:
             print(f"Waiting for {len(elsewhere)} more that other processes train.", flush=True)
         while any(is_running(job.folder) for job in elsewhere):

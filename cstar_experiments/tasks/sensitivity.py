@@ -2,18 +2,29 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import jax
 from flax import linen as nn
+from jax import Array
 from pydantic import Field
 
 from cstar_experiments.errors import InputError
 from cstar_experiments.layers.initialisers import uniform
 from cstar_experiments.nets.submodel_methods import Layer
 from cstar_experiments.nets.submodel_mlp import SubmodelMLP
-from cstar_experiments.settings import NonNegative, Positive, added, stock_value
-from cstar_experiments.tasks.classification import Classification, ClassificationSettings
+from cstar_experiments.settings import DENSE, NonNegative, Positive, added
+from cstar_experiments.tasks.parts.composed import ComposedTask
+from cstar_experiments.tasks.parts.labelled import DESCRIPTION_KEYS, Description, read_splits
+from cstar_experiments.tasks.parts.submodels import (
+    ClassificationSettings,
+    SubmodelModel,
+    submodel_net,
+    submodel_parts,
+)
+from cstar_experiments.tasks.parts.subsets import net_count
 from cstar_experiments.training.task import Params
 
 
@@ -28,13 +39,38 @@ class SensitivitySettings(ClassificationSettings):
     draw: Literal["scaled", "equinox"] = added("scaled")
 
     def __post_init__(self) -> None:
-        if stock_value(self, "draw") == "equinox":  # A grid's gains and powers then make one run.
+        if self.draw == "equinox":  # A grid's gains and powers then make one run.
             vars(self).update(gain=1 / 3, power=0.0)
 
     @classmethod
     def idle(cls, config: Mapping[str, Any]) -> set[str]:
         unscaled = config.get("draw") == "equinox"
         return super().idle(config) | ({"gain", "power"} if unscaled else set())
+
+
+class Sensitivity(ComposedTask[SensitivitySettings]):
+    settings_type = SensitivitySettings
+    description_keys = DESCRIPTION_KEYS
+    submodel_axes = (0, 1)
+
+    def __init__(self, settings: SensitivitySettings, data_dir: Path) -> None:
+        splits = read_splits(settings, data_dir, takes_tables=True)
+        model = self.build_model(settings, splits.about())
+        super().__init__(settings, submodel_parts(splits, model))
+
+    @staticmethod
+    def build_model(settings: SensitivitySettings, stored: Mapping[str, Any]) -> SubmodelModel:
+        if settings.coupling != DENSE:
+            raise InputError("experiment=sensitivity varies the weights of coupling=dense alone.")
+        if settings.model.build or settings.model.name == "skips":
+            raise InputError("experiment=sensitivity varies the weights of model=cstar alone.")
+        description = Description.of(stored)
+        net = submodel_net(settings, description)
+        if settings.bias == "per_input":
+            arguments = net.algebra, net.units, net.method, net.initialisation, net.activation
+            net = _BiasPerInput(*arguments, dropout=net.dropout)
+        redraw = partial(_redrawn, settings, net_count(settings, len(description.labels)))
+        return SubmodelModel(settings, description, net, redraw=redraw)
 
 
 class _BiasPerInput(SubmodelMLP):
@@ -46,39 +82,12 @@ class _BiasPerInput(SubmodelMLP):
         return Layer(kernel, self.units[depth] * bias)
 
 
-class Sensitivity(Classification):
-    settings_type = SensitivitySettings
-    revision = 1
-    settings: SensitivitySettings
-
-    def network(self) -> Any:
-        if self._coupling:
-            raise InputError("experiment=sensitivity varies the weights of coupling=dense alone.")
-        if self.settings.model.name == "skips":
-            return self._own_network()
-        net = super().network()
-        if self.settings.bias == "once":
-            return net
-        return _BiasPerInput(
-            net.algebra,
-            net.units,
-            net.method,
-            net.initialisation,
-            net.activation,
-            dropout=net.dropout,
-        )
-
-    def _own_network(self) -> Any:
-        raise InputError("experiment=sensitivity varies the weights of model=cstar alone.")
-
-    def init(self, key: Any) -> Params:
-        s = self.settings
-        equinox = stock_value(s, "draw") == "equinox"
-        factor = (s.gain / 4 * self.nets ** (2 - s.power)) ** 0.5
-        params = {name: factor * value for name, value in super().init(key)["params"].items()}
-        for number, name in enumerate(sorted(params) if equinox else ()):
-            if name.endswith("_bias"):
-                bound = params[name.replace("_bias", "_kernel")].shape[-1] ** -0.5
-                own = jax.random.fold_in(key, number)
-                params[name] = uniform(own, params[name].shape, bound=bound)
-        return {"params": params}
+def _redrawn(s: SensitivitySettings, nets: int, calibrated: Params, key: Array) -> Params:
+    """The calibrated weights at the variance of `gain` and `power`, with the biases of `draw`."""
+    factor = (s.gain / 4 * nets ** (2 - s.power)) ** 0.5
+    params = {name: factor * value for name, value in calibrated["params"].items()}
+    for number, name in enumerate(sorted(params)):
+        if s.draw == "equinox" and name.endswith("_bias"):
+            bound = params[name.replace("_bias", "_kernel")].shape[-1] ** -0.5
+            params[name] = uniform(jax.random.fold_in(key, number), params[name].shape, bound=bound)
+    return {"params": params}

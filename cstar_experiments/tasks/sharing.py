@@ -1,36 +1,49 @@
-"""Many sub-models with a few pictures each, trained and scored under shifts of their own."""
+"""Many sub-models with a few images each, trained and scored under shifts of their own."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from cstar_experiments.algebras import Real
 from cstar_experiments.data.batches import in_chunks, shuffled_batches
 from cstar_experiments.data.generated.shifts import Shift, ShiftName
 from cstar_experiments.data.labelled.inputs import scaled
+from cstar_experiments.data.labelled.splits import Splits
 from cstar_experiments.errors import InputError
 from cstar_experiments.nets.couplings import FedAvg, Trunk
 from cstar_experiments.nets.couplings.net import FINE_TUNED
-from cstar_experiments.nets.couplings.rivals import Problem
-from cstar_experiments.records.metrics import Better
-from cstar_experiments.records.sources import imported
+from cstar_experiments.records.metrics import Better, Metric, on_splits
 from cstar_experiments.settings import Count
-from cstar_experiments.tasks.classification import Classification, ClassificationSettings
-from cstar_experiments.tasks.federated import fine_tuned, round_gradient
-from cstar_experiments.tasks.net_task import DROPOUT
-from cstar_experiments.tasks.parts.scores import PROBABILITIES, accuracies, probability_scores
-from cstar_experiments.tasks.submodel_items import balanced_limit
-from cstar_experiments.training.task import Cost, Params, Predictor, Results
+from cstar_experiments.tasks.parts.composed import ComposedTask, DataPart, Parts, Scorer
+from cstar_experiments.tasks.parts.labelled import DESCRIPTION_KEYS, Description, read_splits
+from cstar_experiments.tasks.parts.models import coupling_class
+from cstar_experiments.tasks.parts.scores import (
+    PROBABILITIES,
+    accuracies,
+    prefixed,
+    probability_scores,
+)
+from cstar_experiments.tasks.parts.submodels import (
+    ClassificationSettings,
+    SubmodelModel,
+    submodel_net,
+)
+from cstar_experiments.tasks.parts.subsets import SubsetData
+from cstar_experiments.training.task import Params, Results
 
-#: Each sub-model is validated on so many pictures, and on more if that makes too few in all.
+#: Each sub-model is validated on so many images, and on more if that makes too few in all.
 VALIDATED_EACH, VALIDATED_IN_ALL = 250, 1000
 #: Fine-tuning tries each of these. Without validation data it takes the first.
 FINE_TUNING_RATES = (0.03, 0.01, 0.1)
+#: The couplings under which the sub-models have the same hidden layers, of `shared_width`.
+ONE_NET = (FedAvg, Trunk)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,181 +55,195 @@ class SharingSettings(ClassificationSettings):
 
     @classmethod
     def idle(cls, config: Mapping[str, Any]) -> set[str]:
-        node = config.get("coupling")
-        target = isinstance(node, Mapping) and node.get("_target_")
-        one_net = config.get("algebra_name") == "real" or (
-            target and imported("coupling", target) in (FedAvg, Trunk)
-        )
-        own = "_target_" in config["model"]
-        unused = "width" if one_net and not own else "shared_width"
+        is_one_net = config.get("algebra_name") == "real" or coupling_class(config) in ONE_NET
+        is_ours = "_target_" not in config["model"]
+        unused = "width" if is_one_net and is_ours else "shared_width"
         return super().idle(config) | {"train_size", unused}
 
 
-class Sharing(Classification):
-    """`data` holds each sub-model's training pictures in turn, shifted. Scoring shifts its own."""
-
+class Sharing(ComposedTask[SharingSettings]):
     settings_type = SharingSettings
-    settings: SharingSettings
-    revision = 1
+    description_keys = DESCRIPTION_KEYS
+    submodel_axes = (0, 1)
     usual_schedule = "cosine"
-    _takes_tables = False
-    _federated = True
 
     def __init__(self, settings: SharingSettings, data_dir: Path) -> None:
-        super().__init__(settings, data_dir)
-        self.extra_revision = 0
-        if self._shift.turning and self.shape[0] != self.shape[1]:
+        splits = read_splits(settings, data_dir)
+        model = self.build_model(settings, splits.about())
+        model.check()
+        data = ShiftedData(settings, splits, model.local_steps)
+        super().__init__(settings, Parts(data, model, ShiftedScorer(data, model)))
+
+    @staticmethod
+    def build_model(s: SharingSettings, stored: Mapping[str, Any]) -> SubmodelModel:
+        description = Description.of(stored)
+        is_one_net = isinstance(s.algebra, Real) or coupling_class(vars(s)) in ONE_NET
+        width = s.shared_width if is_one_net else s.width
+        net = submodel_net(s, description, width, federated=True)
+        return SubmodelModel(s, description, net, shifted=s.shift != "none")
+
+
+class ShiftedData(DataPart):
+    """The arrays hold each sub-model's training images in turn, shifted.
+
+    Under FedAvg, a step of the loop is a round, and its batch is a list of `local_steps` batches.
+    """
+
+    def __init__(self, settings: SharingSettings, splits: Splits, local_steps: int) -> None:
+        self.settings, self.local_steps = settings, local_steps
+        plain = self.unshifted = SubsetData(settings, splits, settings.images)
+        self.info, self.description = plain.info, plain.description
+        self.steps, self.memory = plain.steps, plain.memory
+        shape, classes = splits.first.shape, len(splits.first.classes)
+        self.shift = Shift(settings.shift, settings.submodels, shape, classes)
+        if self.shift.turning and shape[0] != shape[1]:
             raise InputError(
                 f"shift={settings.shift} turns square pictures, but the items have shape "
-                f"{self.shape}. Set dataset.resolution, or pass shift=none or shift=labels."
+                f"{shape}. Set dataset.resolution, or pass shift=none or shift=labels."
             )
 
-    def _build(self, details: Mapping[str, Any]) -> None:
-        super()._build(details)
-        self._shift = Shift(self.settings.shift, self.settings.submodels, self.shape, self.classes)
-        self._local_steps = self._coupling.local_steps if isinstance(self._coupling, FedAvg) else 0
+    def arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        images, labels = (array[self.unshifted.subsets] for array in self.unshifted.arrays())
+        return np.concatenate(self.shift.pictures(images)), self.shift.labels(labels).ravel()
 
-    @property
-    def _width(self) -> int:
-        one_net = self.pooled or type(self._coupling) in (FedAvg, Trunk)
-        return self.settings.shared_width if one_net else self.settings.width
+    def draw(self, start: int, count: int) -> np.ndarray:
+        if not self.local_steps:
+            return self.draw_batches(start, count)
+        rows = self.draw_batches(start * self.local_steps, count * self.local_steps)
+        return rows.reshape(count, self.local_steps, *rows.shape[1:])
 
-    def _items_per_class(self) -> int:
-        most, scarce = balanced_limit(self.settings, self._splits, self.parts)[1:]
-        if not self.classes <= self.settings.images < (most + 1) * self.classes:
-            raise InputError(
-                f"images is {self.settings.images}, but must be from {self.classes} to "
-                f"{most * self.classes}: every sub-model takes as many of each class, and {scarce}."
-            )
-        return self.settings.images // self.classes
-
-    def _directions(self) -> dict[str, Better]:
-        further = PROBABILITIES if self._probabilistic else {}
-        return {"average": "higher", "worst_tenth": "higher", **further}
-
-    def cost(self) -> Cost:
-        flops, memory = super().cost()
-        times = self._local_steps or 1
-        return Cost(
-            times * flops, memory + (times - 1) * self.net.activation_bytes(self.batch_size)
-        )
-
-    def data(self) -> tuple[np.ndarray, np.ndarray]:
-        images, labels = (array[self.subsets] for array in super().data())
-        return np.concatenate(self._shift.pictures(images)), self._shift.labels(labels).ravel()
-
-    def batches(self, start: int, count: int) -> np.ndarray:
-        """Under FedAvg, a step has a batch for each local step."""
-        if not (each := self._local_steps):
-            return self._own_batches(start, count)
-        rows = self._own_batches(start * each, count * each)
-        return rows.reshape(count, each, *rows.shape[1:])
-
-    def loss(self, params: Params, data: Any, batch: Array, key: Array) -> Any:
-        return super().loss(params, data, batch[0] if batch.ndim == 3 else batch, key)
-
-    def loss_and_grad(
-        self, params: Params, data: Any, batch: Any, key: Array
-    ) -> tuple[Any, Params]:
-        if not self._local_steps:
-            return super().loss_and_grad(params, data, batch, key)
-
-        def problem(number: int) -> Problem:
-            own, (images, labels) = jax.random.fold_in(key, number), data
-            masks = self.net.masks(jax.random.fold_in(own, DROPOUT), self.batch_size)
-
-            def total(outputs: Array) -> Array:
-                return self._label_errors(outputs, labels[batch[number]]).mean((1, 2)).sum()
-
-            return self.net.plan(masks), self._pictures(images[batch[number]], own), total
-
-        return round_gradient(self.net, params, problem, self.settings.lr)
-
-    def curve_point(self, params: Params, data: Any) -> Mapping[str, float]:
-        """Of the validation pictures, if there are any: a test takes eight times as long."""
-        return self._on_split(params, "val" if self._validated else "test", sample=True)[0]
-
-    def results(self, params: Params, data: Any) -> Results:
-        own, details = self._fine_tuning(params, data)
-        results = super().results({**params, **own}, data)
-        return replace(results, details=results.details | details, weights=own)
-
-    def predictor(self, params: Params) -> Predictor:
-        found: Any = super().predictor(params)
-        one_net = self.pooled or (self._local_steps and FINE_TUNED not in params)
-        return replace(found, apart=self.settings.shift != "none" and not one_net)
-
-    def _own_batches(self, start: int, count: int) -> np.ndarray:
-        s, rows = self.settings, np.arange(self.subsets.size, dtype=np.int32)
+    def draw_batches(self, start: int, count: int) -> np.ndarray:
+        """The rows of so many single batches: count × nets × items."""
+        s, rows = self.settings, np.arange(self.unshifted.subsets.size, dtype=np.int32)
         drawn = shuffled_batches(rows.reshape(s.submodels, -1), s.batch_size, s.seed, start, count)
-        return drawn.reshape(count, self.nets, self.batch_size)
+        return drawn.reshape(count, self.unshifted.nets, -1)
 
-    def _fine_tuning(self, params: Params, data: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Each sub-model's own weights, at the rate that does best on validation data."""
-        s, passes = self.settings, getattr(self._coupling, "fine_tuning", 0)
-        if not (self._local_steps and passes):
-            return {}, {}
-        count = passes * (self.subsets.shape[1] // s.batch_size)
-        batches = self._own_batches(self.steps * self._local_steps, count)
-        best: Any = None
-        for rate in FINE_TUNING_RATES if self._validated else FINE_TUNING_RATES[:1]:
-            own = fine_tuned(self.loss, params, data, batches, jax.random.key(s.seed), rate)
-            score = self._validated and self._on_split(params | own, "val")[0]["val_average"]
-            if best is None or np.nan_to_num(score) > best[0]:
-                best = np.nan_to_num(score), own, {"fine_tuning_rate": rate}
-        return best[1:]
+    def batch(self, arrays: Any, drawn: Array, key: Array) -> Any:
+        if not self.local_steps:
+            return self.unshifted.batch(arrays, drawn, key)
+        return [
+            self.unshifted.batch(arrays, drawn[number], jax.random.fold_in(key, number))
+            for number in range(self.local_steps)
+        ]
 
-    def _evaluate(
-        self, params: Params, data: Any, curve: bool
-    ) -> tuple[dict[str, float], list[dict[str, Any]]]:
-        metrics, each = self._on_split(params, "test")
-        names = np.repeat(list(self.sets), len(each) // len(self.sets)).tolist()
-        submodels = [{"dataset": n, "accuracy": a} for n, a in zip(names, each, strict=True)]
-        return metrics | (self._on_split(params, "val")[0] if self._validated else {}), submodels
+    def seen_rows(self) -> Mapping[str, np.ndarray]:
+        return self.unshifted.seen_rows()
 
-    def _on_split(
-        self, params: Params, split: str, sample: bool = False
-    ) -> tuple[dict[str, float], list[float]]:
-        """The metrics of the sub-models that had true labels, and every sub-model's accuracy."""
-        s = self.settings
-        counted = (
-            np.arange(s.submodels).reshape(len(self.parts), -1)[:, self._scoring.voters].ravel()
-        )
-        few = max(VALIDATED_EACH, VALIDATED_IN_ALL // len(counted))
-        items = self._windows(split, few if sample or split == "val" else s.scored)
-        prepare, predict = self._compiled[0], self._predict
-        prepared = prepare(params, items.shape[1])
+    def held_out(self, split: str, count: int) -> np.ndarray:
+        """Each sub-model's items of "val" or "test": sub-models × up to `count`.
 
-        def outputs(some: np.ndarray) -> Array:
-            return predict(prepared, self._shift.pictures(self._images[some.T]))
-
-        chunk = self._chunk(items.shape[1])
-        logits, truth = in_chunks(outputs, items.T, chunk), self._shift.labels(self.labels[items])
-        each = [accuracies(logits[:, [j]], truth[j]).item() for j in range(s.submodels)]
-        ranked = np.sort(np.take(each, counted))
-        found = {"average": ranked.mean(), "worst_tenth": ranked[: -(-len(ranked) // 10)].mean()}
-        if self._probabilistic:
-            rows = logits[:, counted].reshape(-1, self.classes)
-            found |= probability_scores(rows, truth[counted].T.ravel())
-        prefix = "val_" * (split == "val")
-        return {prefix + name: float(value) for name, value in found.items()}, each
-
-    def _windows(self, split: str, count: int) -> np.ndarray:
-        """Each sub-model's items: windows that are spread evenly around the shuffled split."""
-        each = self.settings.submodels // len(self.parts)
-        pools = [np.random.default_rng(0).permutation(getattr(p, split)) for p in self.parts]
+        They are windows, spread evenly around the shuffled split, so that all of it is used.
+        """
+        sets = self.unshifted.sets
+        each = self.settings.submodels // len(sets)
+        pools = [np.random.default_rng(0).permutation(getattr(part, split)) for part in sets]
         places = np.arange(min(count, *map(len, pools)))
         starts = np.arange(each)[:, None]
         return np.concatenate([p[(starts * len(p) // each + places) % len(p)] for p in pools])
 
-    @cached_property
-    def _images(self) -> np.ndarray:
-        return self._splits.images().reshape(len(self.labels), -1)
+
+class ShiftedScorer(Scorer):
+    """Each sub-model on held-out images under its own shift, after any fine-tuning."""
+
+    def __init__(self, data: ShiftedData, model: SubmodelModel) -> None:
+        self.data, self.model, self.settings = data, model, data.settings
+        self._is_validated = data.unshifted.is_validated
+
+    def declared_metrics(self) -> dict[str, Metric]:
+        directions: dict[str, Better] = {"average": "higher", "worst_tenth": "higher"}
+        if self.settings.loss == "cross_entropy":
+            directions |= PROBABILITIES
+        return on_splits(directions, self._is_validated)
+
+    def curve_point(self, params: Params, arrays: Any) -> dict[str, float]:
+        """Of the validation images, if there are any: a test takes eight times as long."""
+        return self._scores(params, "val" if self._is_validated else "test")[0]
+
+    def results(self, params: Params, arrays: Any) -> Results:
+        tuned, details = self._fine_tuning(params, arrays)
+        params = {**params, **tuned}
+        metrics, each = self._scores(params, "test", self.settings.scored)
+        if self._is_validated:
+            metrics |= self._scores(params, "val")[0]
+        datasets = list(self.model.description.labels)
+        names = np.repeat(datasets, len(each) // len(datasets)).tolist()
+        submodels = [{"dataset": n, "accuracy": a} for n, a in zip(names, each, strict=True)]
+        details |= {"submodels": submodels, **self.model.details(params)}
+        return Results(metrics, details, weights=tuned)
+
+    def _fine_tuning(self, params: Params, arrays: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Each sub-model's own weights, at the rate that validates best, and details of that."""
+        data, passes = self.data, self.model.local_steps and self.model.net.coupling.fine_tuning
+        if not passes:
+            return {}, {}
+        count = passes * (data.unshifted.subsets.shape[1] // self.settings.batch_size)
+        rows = data.draw_batches(data.steps * data.local_steps, count)
+        tuned = jax.jit(self._fine_tuned)
+        best_score, best_rate, best = -np.inf, 0.0, {}
+        for rate in FINE_TUNING_RATES:
+            own = tuned(params, arrays, rows, jax.random.key(self.settings.seed), rate)
+            if not self._is_validated:
+                return own, {"fine_tuning_rate": rate}
+            score = np.nan_to_num(self._scores(params | own, "val")[0]["val_average"])
+            if score > best_score:
+                best_score, best_rate, best = score, rate, own
+        return best, {"fine_tuning_rate": best_rate}
+
+    def _fine_tuned(self, params: Params, arrays: Any, rows: Array, key: Array, rate: float) -> Any:
+        """The collection in which each sub-model has a copy of the weights, after its SGD steps."""
+
+        def loss(own: Any, drawn: Array, key: Array) -> Array:
+            batch = self.data.unshifted.batch(arrays, drawn, key)
+            return self.model.loss(params | own, batch, key)[0]
+
+        def step(own: Any, drawn_and_key: tuple[Array, Array]) -> tuple[Any, None]:
+            grads = jax.grad(loss)(own, *drawn_and_key)
+            return jax.tree.map(lambda weight, grad: weight - rate * grad, own, grads), None
+
+        copies = jax.tree.map(
+            lambda weight: jnp.broadcast_to(weight, (self.model.nets, *weight.shape)),
+            params["params"],
+        )
+        return jax.lax.scan(step, {FINE_TUNED: copies}, (rows, jax.random.split(key, len(rows))))[0]
+
+    def _scores(
+        self, params: Params, split: str, count: int | None = None
+    ) -> tuple[dict[str, float], list[float]]:
+        """The metrics of the sub-models that had true labels, and every sub-model's accuracy.
+
+        Each is scored on `count` images, or else on a sample that is enough to validate.
+        """
+        data, shift, submodels = self.data.unshifted, self.data.shift, self.settings.submodels
+        counted = np.arange(submodels).reshape(len(data.sets), -1)[:, self.model.voters].ravel()
+        count = count or max(VALIDATED_EACH, VALIDATED_IN_ALL // len(counted))
+        rows = self.data.held_out(split, count)
+        prepared = self.model.prepared(params, rows.shape[1])
+
+        def outputs(some: np.ndarray) -> Array:
+            return self._predict(prepared, shift.pictures(self._images[some.T]))
+
+        logits = in_chunks(outputs, rows.T, self.model.chunk(rows.shape[1]))
+        truth = shift.labels(data.splits.labels[rows])
+        each = [accuracies(logits[:, [j]], truth[j]).item() for j in range(submodels)]
+        ranked = np.sort(np.take(each, counted))
+        found = {"average": ranked.mean(), "worst_tenth": ranked[: -(-len(ranked) // 10)].mean()}
+        if self.settings.loss == "cross_entropy":
+            flat = logits[:, counted].reshape(-1, logits.shape[2])
+            found |= probability_scores(flat, truth[counted].T.ravel())
+        return prefixed("val_" if split == "val" else "", found), each
 
     @cached_property
-    def _predict(self) -> Any:
+    def _images(self) -> np.ndarray:
+        images = self.data.unshifted.splits.images()
+        return images.reshape(len(images), -1)
+
+    @cached_property
+    def _predict(self) -> Callable[[Any, Any], Array]:
+        """From sub-models × items × pixels to items × sub-models × classes."""
+
         def predict(prepared: Any, images: Array) -> Array:
-            x = scaled(images).reshape(self.nets, -1, images.shape[2])
-            return self.net.predict(prepared, x).reshape(*images.shape[:2], -1).swapaxes(0, 1)
+            x = scaled(images).reshape(self.model.nets, -1, images.shape[2])
+            logits = self.model.net.predict(prepared, x)
+            return logits.reshape(*images.shape[:2], -1).swapaxes(0, 1)
 
         return jax.jit(predict)

@@ -21,10 +21,26 @@ from cstar_experiments.data.labelled.inputs import scaled
 from cstar_experiments.errors import InputError
 from cstar_experiments.nets.function_mlp import FunctionMLP, submodel_logits
 from cstar_experiments.nets.submodel_mlp import SubmodelMLP
-from cstar_experiments.records.metrics import Metric
+from cstar_experiments.records.metrics import Metric, on_splits
 from cstar_experiments.settings import Count, Depth
-from cstar_experiments.tasks.labelled_task import LabelledSettings, LabelledTask
 from cstar_experiments.tasks.parts.augmentation import turned
+from cstar_experiments.tasks.parts.composed import (
+    ComposedTask,
+    ModelOutputs,
+    ModelPart,
+    Parts,
+    Scorer,
+)
+from cstar_experiments.tasks.parts.labelled import (
+    DESCRIPTION_KEYS,
+    Description,
+    LabelledSettings,
+    outputs_on,
+    read_splits,
+)
+from cstar_experiments.tasks.parts.models import activation_of, class_errors, forward
+from cstar_experiments.tasks.parts.scores import SingleScoring
+from cstar_experiments.tasks.parts.single import SingleData
 from cstar_experiments.training.task import Cost, Params, Predictor, Results
 
 #: Pictures that are scored at a time.
@@ -58,116 +74,133 @@ def turn(
     return turned(images, degrees).reshape(len(images), -1)
 
 
-class TurnedDigits(LabelledTask[TurnedDigitSettings]):
-    settings_type = TurnedDigitSettings
-    revision = 1
-    usual_schedule = "linear"
+class AngleModel(ModelPart):
+    """A net over C(Z), with a sub-model at every angle; or a separate net at each training angle.
 
-    def __init__(self, settings: TurnedDigitSettings, data_dir: Path) -> None:
-        super().__init__(settings, data_dir)
-        self._split()
-        _, _, train, self.val, self.test = self.parts[0]
-        self._train_on(train)
+    Each step turns its batch to all the training angles.
+    """
 
-    def _build(self, details: Mapping[str, Any]) -> None:
-        super()._build(details)
-        s = self.settings
+    def __init__(self, s: TurnedDigitSettings, stored: Mapping[str, Any]) -> None:
+        self.settings, self.description = s, Description.of(stored)
         self.angles = np.linspace(*s.interval, s.submodels)
-        halfway = (self.angles[1:] + self.angles[:-1]) / 2
-        self.scored = halfway if s.z is None else np.array(s.z)
-        self._check_angles([*self.scored, *self.angles])
-        if isinstance(s.algebra, Diagonal) and s.algebra.size != s.submodels:
+        self.check_angles(self.angles)
+        classes, activation = self.description.outputs, activation_of(s)
+        self.units = (math.prod(self.description.shape), *[s.width] * (s.depth - 1), classes)
+        if isinstance(s.algebra, Functions):
+            self.net = FunctionMLP(s.algebra, classes, s.width, s.depth, activation, s.dropout)
+        elif s.algebra.size == s.submodels:
+            self.net = SubmodelMLP(s.algebra, self.units, activation=activation, dropout=s.dropout)
+        else:
             raise InputError(f"submodels is {s.submodels}, but algebra.size is {s.algebra.size}.")
-        self.units = (math.prod(self.shape), *[s.width] * (s.depth - 1), self.classes)
-        function, rate = self._nonlinearity, self._dropout
-        self.net = (
-            FunctionMLP(s.algebra, self.classes, s.width, s.depth, function, rate)
-            if isinstance(s.algebra, Functions)
-            else SubmodelMLP(s.algebra, self.units, activation=function, dropout=rate)
-        )
 
-    def declared_metrics(self) -> dict[str, Metric]:
-        return super().declared_metrics() | {"trained_accuracy": Metric("test", "higher")}
+    def check_angles(self, angles: Sequence[float] | np.ndarray) -> None:
+        """Refuses any outside the `interval`, or outside that of the algebra."""
+        for algebra in (Functions(1, self.settings.interval), self.settings.algebra):
+            if isinstance(algebra, Functions):
+                algebra.basis_at(angles)
 
     def cost(self) -> Cost:
         s = self.settings
         weights = float(np.dot(self.units[1:], self.units[:-1]))
         rows = s.submodels * s.batch_size
         held = 4 * rows * sum(self.units) + PROFILE_STEPS * s.submodels * weights
-        return Cost(6 * rows * weights, 4 * (held + len(self.labels) * self.units[0]))
+        return Cost(6 * rows * weights, 4 * held)
 
     def init(self, key: Array) -> Params:
         x = jnp.zeros((len(self.angles), 1, self.units[0]))
-        return self.net.init(key, x, *([self.angles] if self._continuous else []))
+        return self.net.init(key, x, self.angles) if self._is_continuous else self.net.init(key, x)
 
-    def loss(self, params: Params, data: Any, batch: Array, key: Array) -> Array:
-        images, labels = (array[batch] for array in data)
-        x = jax.vmap(turn, (None, 0))(self._pictures(images, key), jnp.asarray(self.angles))
-        if self._continuous:
-            logits = self._forward(params, key, x, self.angles)[0]
+    def loss(self, params: Params, batch: tuple[Array, Array], key: Array) -> Array:
+        images, labels = batch
+        x = jax.vmap(turn, (None, 0))(images, jnp.asarray(self.angles))
+        if self._is_continuous:
+            logits = forward(self.net, params, key, x, self.angles)[0]
         else:
-            logits = self._forward(params, key, x)[0].diagonal
-        return self._class_errors(logits, jnp.broadcast_to(labels, logits.shape[:2])).mean()
+            logits = forward(self.net, params, key, x)[0].diagonal
+        labels = jnp.broadcast_to(labels, logits.shape[:2])
+        return class_errors(self.settings.loss, logits, labels).mean()
 
-    def results(self, params: Params, data: Any) -> Results:
-        z = np.linspace(*self.settings.interval, PROFILE_STEPS * (len(self.angles) - 1) + 1)
-        profile = self.accuracies(params, data, self.test, z)
-        metrics = self._scores(params, data, curve=False)
-        metrics["trained_accuracy"] = float(np.mean(profile[::PROFILE_STEPS]))
-        return Results(metrics, {"z": z.tolist(), "accuracies": profile, **self._splits.about()})
-
-    def predictor(self, params: Params) -> Predictor:
-        def outputs(raw: Any, z: float = 0.0) -> np.ndarray:
-            """For pictures that are turned by `z` degrees already."""
-            self._check_angles([z])
-            x = self._inputs.prepare(raw)
-            return in_chunks(self._at(params, z, 0), x, min(len(x), CHUNK)).swapaxes(0, 1)
-
-        return Predictor(outputs, *self._labels.values())
-
-    def accuracies(
-        self, params: Params, data: Any, items: np.ndarray, angles: Sequence[float] | np.ndarray
-    ) -> list[float]:
-        """At each angle: of the sub-model there, or the mean of the nearest diagonal ones."""
-        return [self._scores_at(params, data, items, z)["accuracy"] for z in angles]
-
-    def _scores(self, params: Params, data: Any, curve: bool) -> dict[str, float]:
-        scores: dict[str, float] = {}
-        for prefix, items in self._splits.scored(self.parts[0], curve).items():
-            each = [self._scores_at(params, data, items, z) for z in self.scored]
-            scores |= {prefix + k: float(np.mean([one[k] for one in each])) for k in each[0]}
-        return scores
-
-    def _scores_at(
-        self, params: Params, data: Any, items: np.ndarray, z: float
-    ) -> dict[str, float]:
-        net, chunk = self._at(params, z, z), min(len(self.test), CHUNK)
-        return self._single_scores(self._logits_of(net, data[0], items, chunk), self.labels[items])
-
-    def _at(self, params: Params, z: float, degrees: float) -> Callable[[Any], Any]:
-        """The sub-models that answer for `z`, on pictures that it first turns by `degrees`."""
-        weights, nearest = params, np.array([True])
-        if self._continuous:
+    def at(self, params: Params, z: float, degrees: float) -> Callable[[Any], np.ndarray]:
+        """The sub-model at `z`, or the nearest separate ones, as a function from images, which it
+        first turns by `degrees`, to images × sub-models × classes."""
+        if self._is_continuous:
             weights = self.net.apply(params, self.units[0], [z], method="submodels")
+            nearest = np.array([True])
         else:
-            nearest = np.isclose(abs(self.angles - z), abs(self.angles - z).min())
+            weights, nearest = params, np.isclose(abs(self.angles - z), abs(self.angles - z).min())
         return lambda x: np.asarray(self._predict(weights, np.float32(degrees), x))[:, nearest]
 
-    def _check_angles(self, angles: Sequence[float]) -> None:
-        for algebra in (Functions(1, self.settings.interval), self.settings.algebra):
-            if isinstance(algebra, Functions):
-                algebra.basis_at(angles)
+    def outputs(self, params: Params, raw: Any, z: float = 0.0) -> np.ndarray:
+        """For images that are turned by `z` degrees already."""
+        self.check_angles([z])
+        x = self.description.inputs.prepare(raw)
+        return in_chunks(self.at(params, z, 0), x, min(len(x), CHUNK)).swapaxes(0, 1)
+
+    def predictor(self, params: Params) -> Predictor:
+        return Predictor(ModelOutputs(self, params), *self.description.labels.values())
 
     @property
-    def _continuous(self) -> bool:
+    def _is_continuous(self) -> bool:
         return isinstance(self.net, FunctionMLP)
 
     @cached_property
     def _predict(self) -> Callable[..., Array]:
         def predict(weights: Any, degrees: Array, images: Array) -> Array:
             x = turn(scaled(images), degrees)[None]
-            if self._continuous:
+            if self._is_continuous:
                 return submodel_logits(weights, x, self.net.nonlinearity).swapaxes(0, 1)
             return self.net.apply(weights, x.repeat(len(self.angles), 0)).diagonal.swapaxes(0, 1)
 
         return jax.jit(predict)
+
+
+class AngleScorer(Scorer):
+    """The mean scores at the angles `z`, and a profile of the accuracy over the whole interval."""
+
+    def __init__(self, data: SingleData, model: AngleModel) -> None:
+        self.data, self.model, self.settings = data, model, model.settings
+        self.scoring = SingleScoring(None, self.settings.loss)
+        halfway = (model.angles[1:] + model.angles[:-1]) / 2
+        self.angles = halfway if self.settings.z is None else np.array(self.settings.z)
+        model.check_angles(self.angles)
+
+    def declared_metrics(self) -> dict[str, Metric]:
+        declared = on_splits(self.scoring.directions(), self.data.is_validated)
+        return declared | {"trained_accuracy": Metric("test", "higher")}
+
+    def curve_point(self, params: Params, arrays: Any) -> dict[str, float]:
+        return self._scores(params, arrays, curve=True)
+
+    def results(self, params: Params, arrays: Any) -> Results:
+        s, test = self.settings, self.data.rows.test
+        angles = np.linspace(*s.interval, PROFILE_STEPS * (s.submodels - 1) + 1)
+        profile = [self._scores_at(params, arrays, test, z)["accuracy"] for z in angles]
+        metrics = self._scores(params, arrays, curve=False)
+        metrics["trained_accuracy"] = float(np.mean(profile[::PROFILE_STEPS]))
+        return Results(metrics, {"z": angles.tolist(), "accuracies": profile})
+
+    def _scores(self, params: Params, arrays: Any, curve: bool) -> dict[str, float]:
+        scores: dict[str, float] = {}
+        for prefix, rows in self.data.scored(curve).items():
+            each = [self._scores_at(params, arrays, rows, z) for z in self.angles]
+            scores |= {prefix + k: float(np.mean([one[k] for one in each])) for k in each[0]}
+        return scores
+
+    def _scores_at(
+        self, params: Params, arrays: Any, rows: np.ndarray, z: float
+    ) -> dict[str, float]:
+        chunk = min(len(self.data.rows.test), CHUNK)
+        logits = outputs_on(self.model.at(params, z, z), arrays[0], rows, chunk)
+        return self.scoring.metrics(logits, self.data.splits.labels[rows])
+
+
+class TurnedDigits(ComposedTask[TurnedDigitSettings]):
+    settings_type = TurnedDigitSettings
+    build_model = AngleModel
+    description_keys = DESCRIPTION_KEYS
+    usual_schedule = "linear"
+
+    def __init__(self, settings: TurnedDigitSettings, data_dir: Path) -> None:
+        data = SingleData(settings, read_splits(settings, data_dir))
+        model = AngleModel(settings, data.description)
+        super().__init__(settings, Parts(data, model, AngleScorer(data, model)))

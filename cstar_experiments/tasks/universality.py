@@ -1,5 +1,6 @@
 """The shallow net over matrices, fitted to a target of the form that it can approximate."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -21,7 +22,16 @@ from cstar_experiments.errors import InputError
 from cstar_experiments.nets.shallow import ShallowNet
 from cstar_experiments.records.metrics import Metric, on_splits
 from cstar_experiments.settings import Count, NetSettings, Nonlinearity, ValueLoss, added
-from cstar_experiments.tasks.net_task import NetTask
+from cstar_experiments.tasks.parts.composed import (
+    ComposedTask,
+    DataInfo,
+    DataPart,
+    ModelOutputs,
+    ModelPart,
+    Parts,
+    Scorer,
+)
+from cstar_experiments.tasks.parts.models import activation_of, forward, value_errors
 from cstar_experiments.training.task import Cost, Params, Predictor, Results
 
 TEST_ITEMS = 10_000
@@ -44,6 +54,11 @@ class UniversalitySettings(NetSettings):
     nonlinearity: Nonlinearity = added("relu")
     loss: ValueLoss = added("squared")
 
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Of one input."""
+        return self.inputs, self.submodels, self.submodels
+
 
 class Bumps:
     """Entry (k, l) is Σ_n c_kn exp(−|xˡ − μ_kn|² / 2s²), where xˡ is column l of the inputs.
@@ -55,7 +70,7 @@ class Bumps:
         rng = np.random.default_rng(0)
         self.centres = rng.normal(size=(size, BUMPS, inputs, size))
         self.heights = np.resize([1.0, -1.0], BUMPS)
-        self.variance = inputs * size / 2
+        self.variance, self._shape = inputs * size / 2, (inputs, size, size)
 
     def __call__(
         self, x: Float[Array, "batch inputs d d"], seen: np.ndarray | None = None
@@ -72,93 +87,119 @@ class Bumps:
         exponent = contract(2 * weights * self.centres, x) - contract(weights, x * x)
         return jnp.exp(exponent + constant[None, :, None]) @ self.heights
 
+    def examples(self, stream: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The first standard normal inputs of a numbered random stream, and their values."""
+        x = np.random.default_rng([1, stream]).standard_normal((count, *self._shape), np.float32)
+        return x, in_chunks(self._compiled, x, CURVE_ITEMS)
 
-class Universality(NetTask[UniversalitySettings]):
+    @cached_property
+    def scale(self) -> np.ndarray:
+        """The values' root mean square. The net learns them in this unit."""
+        return np.sqrt(np.square(self.examples(0, CURVE_ITEMS)[1]).mean())
+
+    @cached_property
+    def _compiled(self) -> Callable[[Any], Array]:
+        return jax.jit(self)
+
+
+class BumpData(DataPart):
     """Every step draws new inputs, so the error is one of approximation and not of overfitting."""
 
-    settings_type = UniversalitySettings
-    revision = 1
-    usual_schedule = "linear"
-    fingerprints: Mapping[str, str] = {}
+    def __init__(self, settings: UniversalitySettings, target: Bumps) -> None:
+        self.settings, self.target, self.steps = settings, target, settings.steps
+        self.info, self.description = DataInfo(), {}
+        self.memory = 12 * TEST_ITEMS * math.prod(settings.shape)
 
-    def __init__(self, settings: UniversalitySettings, data_dir: Path) -> None:
-        super().__init__(settings, data_dir)
-        self._build({})
+    def arrays(self) -> np.ndarray:
+        return self.target.scale
 
-    def _build(self, details: Mapping[str, Any]) -> None:
-        s = self.settings
+    def draw(self, start: int, count: int) -> None:
+        return None
+
+    def batch(self, arrays: Array, drawn: None, key: Array) -> tuple[Array, Array]:
+        x = jax.random.normal(key, (self.settings.batch_size, *self.settings.shape))
+        return x, self.target(x) / arrays
+
+
+class ShallowModel(ModelPart):
+    """The settings decide the target, so it needs no description of the data."""
+
+    def __init__(self, s: UniversalitySettings, stored: Mapping[str, Any]) -> None:
         if s.algebra.size != s.submodels or s.algebra.field != "real":
             raise InputError(
                 f"submodels is {s.submodels}, so the algebra must be real and have as many rows; "
                 f"it is {s.algebra.field} {s.algebra.name}."
             )
-        self.steps = s.steps
-        self.net = ShallowNet(s.algebra, s.width, self._nonlinearity, self._dropout)
-        self.target = Bumps(s.submodels, s.inputs)
-        self.shape = (s.inputs, s.submodels, s.submodels)
-
-    def declared_metrics(self) -> dict[str, Metric]:
-        return on_splits({"error": "lower"}, bool(self.settings.val_size))
+        self.settings, self.target = s, Bumps(s.submodels, s.inputs)
+        self.net = ShallowNet(s.algebra, s.width, activation_of(s), s.dropout)
 
     def cost(self) -> Cost:
         s = self.settings
         hidden = s.width * s.submodels**2
-        held = 4 * max(s.batch_size, CURVE_ITEMS) * hidden + 3 * TEST_ITEMS * np.prod(self.shape)
-        return Cost(6 * s.batch_size * hidden * (s.inputs + 1) * max(s.algebra.blocks), 4.0 * held)
+        flops = 6 * s.batch_size * hidden * (s.inputs + 1) * max(s.algebra.blocks)
+        return Cost(flops, 16 * max(s.batch_size, CURVE_ITEMS) * hidden)
 
     def init(self, key: Array) -> Params:
-        return self.net.init(key, jnp.zeros((1, *self.shape)))
+        return self.net.init(key, jnp.zeros((1, *self.settings.shape)))
 
-    def data(self) -> np.ndarray:
-        """The target's root mean square, which the net's output is a multiple of."""
-        return np.sqrt(np.square(self._truth(self._sample(0, CURVE_ITEMS))).mean())
+    def loss(self, params: Params, batch: tuple[Array, Array], key: Array) -> Array:
+        x, values = batch
+        return value_errors(self.settings.loss, forward(self.net, params, key, x)[0], values).mean()
 
-    def loss(self, params: Params, data: Array, batch: None, key: Array) -> Array:
-        x = jax.random.normal(key, (self.settings.batch_size, *self.shape))
-        return self._errors(self._forward(params, key, x)[0], self.target(x) / data).mean()
+    def function(self, params: Params) -> Callable[[Any], Array]:
+        """The net, in the target's units."""
+        return partial(self._predict, params, self.target.scale)
 
-    def curve_point(self, params: Params, data: Array) -> Mapping[str, float]:
-        return self._scores(partial(self._predict, params, data), CURVE_ITEMS)
-
-    def results(self, params: Params, data: Array) -> Results:
-        blocks = self.settings.algebra.blocks
-        block = np.repeat(np.arange(len(blocks)), blocks)
-        best = jax.jit(partial(self.target, seen=block[:, None] == block))
-        floor = self._scores(best, TEST_ITEMS)["error"] if len(blocks) > 1 else 0.0
-        errors = self._scores(partial(self._predict, params, data), TEST_ITEMS)
-        return Results(errors, {"floor": floor})
+    def outputs(self, params: Params, raw: Any) -> np.ndarray:
+        if (x := numbers(raw)).shape[1:] != self.settings.shape:
+            raise InputError(f"This run takes items of shape {self.settings.shape}; got {x.shape}.")
+        return in_chunks(self.function(params), x.astype(np.float32), CURVE_ITEMS)[None]
 
     def predictor(self, params: Params) -> Predictor:
-        net = partial(self._predict, params, self.data())
-
-        def outputs(raw: Any) -> np.ndarray:
-            if (x := numbers(raw)).shape[1:] != self.shape:
-                raise InputError(f"This run takes items of shape {self.shape}; got {x.shape}.")
-            return in_chunks(net, x.astype(np.float32), CURVE_ITEMS)[None]
-
-        return Predictor(outputs)
-
-    def _scores(self, predict: Callable[[Any], Array], limit: int) -> dict[str, float]:
-        """The root mean square of the error, over that of the target."""
-        s, errors = self.settings, {}
-        for stream, name, count in (
-            (1, "error", s.test_size or limit),
-            (2, "val_error", s.val_size),
-        ):
-            if count:
-                x = self._sample(stream, min(count, limit))
-                truth = self._truth(x)
-                error = in_chunks(predict, x, CURVE_ITEMS) - truth
-                errors[name] = float(np.linalg.norm(error) / np.linalg.norm(truth))
-        return errors
-
-    def _sample(self, stream: int, count: int) -> np.ndarray:
-        return np.random.default_rng([1, stream]).standard_normal((count, *self.shape), np.float32)
-
-    @cached_property
-    def _truth(self) -> Callable[[np.ndarray], np.ndarray]:
-        return partial(in_chunks, jax.jit(self.target), size=CURVE_ITEMS)
+        return Predictor(ModelOutputs(self, params))
 
     @cached_property
     def _predict(self) -> Callable[..., Array]:
         return jax.jit(lambda params, scale, x: scale * self.net.apply(params, x))
+
+
+class BumpScorer(Scorer):
+    """The root mean square of the error over that of the target, and the least that the algebra's
+    blocks allow."""
+
+    def __init__(self, model: ShallowModel) -> None:
+        self.model, self.settings = model, model.settings
+
+    def declared_metrics(self) -> dict[str, Metric]:
+        return on_splits({"error": "lower"}, bool(self.settings.val_size))
+
+    def curve_point(self, params: Params, arrays: Array) -> dict[str, float]:
+        return self._errors(self.model.function(params), CURVE_ITEMS)
+
+    def results(self, params: Params, arrays: Array) -> Results:
+        blocks = self.settings.algebra.blocks
+        block = np.repeat(np.arange(len(blocks)), blocks)
+        best = jax.jit(partial(self.model.target, seen=block[:, None] == block))
+        floor = self._errors(best, TEST_ITEMS)["error"] if len(blocks) > 1 else 0.0
+        return Results(self._errors(self.model.function(params), TEST_ITEMS), {"floor": floor})
+
+    def _errors(self, predict: Callable[[Any], Array], most: int) -> dict[str, float]:
+        counts = {"error": self.settings.test_size or most, "val_error": self.settings.val_size}
+        errors = {}
+        for stream, (name, count) in enumerate(counts.items(), start=1):
+            if count:
+                x, truth = self.model.target.examples(stream, min(count, most))
+                error = in_chunks(predict, x, CURVE_ITEMS) - truth
+                errors[name] = float(np.linalg.norm(error) / np.linalg.norm(truth))
+        return errors
+
+
+class Universality(ComposedTask[UniversalitySettings]):
+    settings_type = UniversalitySettings
+    build_model = ShallowModel
+    usual_schedule = "linear"
+
+    def __init__(self, settings: UniversalitySettings, data_dir: Path) -> None:
+        model = ShallowModel(settings, {})
+        data = BumpData(settings, model.target)
+        super().__init__(settings, Parts(data, model, BumpScorer(model)))

@@ -9,7 +9,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding
 from cstar_experiments.errors import InputError
 from cstar_experiments.memory import free_memory
 from cstar_experiments.training.hardware import chunk_bytes, hardware
-from cstar_experiments.training.task import Task, divided
+from cstar_experiments.training.task import Predicting, Task, divided
 
 #: Copies of each weight in a step: itself, its gradient, Adam's two moments, and working space.
 COPIES = 5
@@ -17,7 +17,7 @@ COPIES = 5
 UPDATE_FLOPS = 400
 
 
-def variable_shapes(task: Task) -> Any:
+def variable_shapes(task: Predicting) -> Any:
     return jax.eval_shape(lambda: task.init(jax.random.key(0)))
 
 
@@ -34,7 +34,8 @@ def loss_program(task: Task) -> str:
 
 def parameters(weights: Any) -> int:
     """The number of real parameters; a complex weight counts twice."""
-    return sum(leaf.size * (1 + (leaf.dtype.kind == "c")) for leaf in jax.tree.leaves(weights))
+    leaves = jax.tree.leaves(weights)
+    return sum(2 * leaf.size if leaf.dtype.kind == "c" else leaf.size for leaf in leaves)
 
 
 def work(task: Task, weights: Any) -> float:
@@ -45,7 +46,7 @@ def work(task: Task, weights: Any) -> float:
 def memory_needed(task: Task, weights: Any, devices: int = 1) -> float:
     """The bytes on each accelerator; or on the host, which all of a CPU's devices share."""
     shares = 1 if hardware().platform == "cpu" else devices
-    copies = COPIES + task.settings.keep_best
+    copies = COPIES + 1 if task.settings.keep_best else COPIES
     return 4 * copies * parameters(weights) / shares + task.cost().memory
 
 

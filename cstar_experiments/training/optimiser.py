@@ -38,8 +38,7 @@ class Optimiser:
             raise InputError(
                 f"warmup_steps is {training.warmup_steps}, but the run has only {task.steps} steps."
             )
-        varies = training.warmup_steps or (training.schedule or schedule_name(task)) != "constant"
-        if varies and self.file.parts & OWN_STEP_SIZES:
+        if self.file.parts & OWN_STEP_SIZES and self._rate_varies():
             raise InputError(
                 "rprop takes lr as its first step size and then adapts its own, so it follows no "
                 "schedule. Pass schedule=constant, and no warmup_steps."
@@ -87,6 +86,10 @@ class Optimiser:
         schedule = (lambda at: SCHEDULES[name](at / task.steps)) if name else task.schedule
         return warmed_up(schedule, step, task.steps, self.training.warmup_steps)
 
+    def _rate_varies(self) -> bool:
+        first, last = (self.factor(jnp.int32(step)) for step in (0, self.task.steps))
+        return bool(self.training.warmup_steps or first != last)
+
     def _prepared(self, grads: Params, params: Params, clip_norm: float) -> Params:
         # For a complex weight, JAX's gradient is the conjugate of the direction of ascent.
         grads = jax.tree.map(jnp.conj, grads)
@@ -100,11 +103,3 @@ class Optimiser:
         if self.l2 and self.file.parts & SIZED_BY_LOSS:
             return loss + self.l2 / 2 * optax.tree.norm(params, squared=True)
         return loss
-
-
-def schedule_name(task: Task) -> str:
-    """What the record calls the schedule that applies without the `schedule` key."""
-    owner = next(
-        kind for kind in type(task).mro() if {"schedule", "usual_schedule"} & {*vars(kind)}
-    )
-    return task.usual_schedule if "usual_schedule" in vars(owner) else "own"

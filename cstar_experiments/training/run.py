@@ -5,9 +5,9 @@ import secrets
 import shutil
 import sys
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 from cstar_experiments.errors import Diverged, Elsewhere, InputError, RunError
 from cstar_experiments.records import record as records
 from cstar_experiments.records.files import replacing, write_json
-from cstar_experiments.records.identity import digest, revision_of, run_name
+from cstar_experiments.records.identity import run_name
 from cstar_experiments.records.metrics import Metric
 from cstar_experiments.records.weights import ROWS, WEIGHTS, save_rows, save_weights
 from cstar_experiments.settings import Options, Training
@@ -35,85 +35,60 @@ RERUN = "rerun"
 LOOP_METRICS = {"loss": Metric("train", "lower"), "parameters": Metric("train", "lower")}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Run:
+    """A task with its settings and its data, ready to train. `config.runs.build_run` makes one."""
+
     task: Task
-    #: The settings, as the hash covers them.
+    #: With the task's fingerprints, these three are all that the run's name covers.
     config: dict[str, Any]
+    revision: int
+    hashed_names: Mapping[str, Sequence[str]]
     options: Options
-    training: Training = field(default_factory=Training)
+    training: Training
     #: For the record's provenance: the classes that build the run, and its data's file name.
-    origin: dict[str, Any] = field(default_factory=dict)
+    origin: dict[str, Any]
     #: The paths among the settings, by key.
-    paths: dict[str, Path] = field(default_factory=dict)
+    paths: dict[str, Path]
     #: Keys of `config` that a user's model does not take. They are in the hash, but the record
     #: has them apart from the settings that were used.
-    unused: Collection[str] = ()
+    unused: Collection[str]
 
     @cached_property
     def folder(self) -> Path:
-        return self.options.runs_dir / self._name(self.config)
+        return self.folder_with({})
+
+    def folder_with(self, changes: Mapping[str, Any]) -> Path:
+        """The folder of a run on the same data whose `config` differs by these values."""
+        config, data = self.config | dict(changes), self.task.fingerprints
+        return self.options.runs_dir / run_name(config, data, self.revision, self.hashed_names)
 
     @property
-    def revision(self) -> int:
-        return revision_of(type(self.task)) + self.task.extra_revision + self.task.rows_revision()
-
-    @property
-    def marks(self) -> dict[str, Any]:
-        """What tells runs apart although released hashes leave it out: the names in the data, and
-        the algebra's class. So that those hashes hold, they count only where two runs meet."""
-        names = {dataset: list(names) for dataset, names in self.task.data_names.items()}
-        return {"names": names, "algebra": self.origin.get("algebra", {}).get("_target_")}
-
-    def variant(self) -> "Run":
-        """This run with its marks in its hash."""
-        return replace(self, config=self.config | {"variant": digest(self.marks)[:6]})
-
-    def settled(self) -> "Run":
-        """This run, or its variant if that exists or a run with other marks has the folder."""
-        if "variant" in self.config:
-            return self
-        variant = self.variant()
-        apart = variant.folder.exists() or records.is_taken(self.folder, self.marks)
-        return variant if apart else self
-
-    @property
-    def finished(self) -> bool:
-        try:
-            records.whole_record(self.folder)
-        except records.Damaged:
-            return False
-        except InputError as error:
-            if (self.folder / records.RESULT).exists() and not self.options.force:
-                raise InputError(f"{error} Pass force=true to replace it.") from error
-            return False
-        return True
+    def is_due(self) -> bool:
+        """Whether `execute` has to train."""
+        return self.options.force or not records.is_finished(self.folder)
 
     def execute(self, wait: bool = True) -> records.Record:
         """Trains, or resumes, unless the run has finished.
 
         If another process is on it, this will `wait`, or else raise `Elsewhere`.
         """
-        if self.options.force or not self.finished:
+        if self.is_due:
             try:
                 self.folder.mkdir(parents=True, exist_ok=True)
                 with _locked(self.folder, wait):
-                    if self.settled() is self and (self.options.force or not self.finished):
+                    if self.is_due:  # Another process may have finished it meanwhile.
                         self._attempt()
             except OSError as error:
                 raise RunError(
                     f"Cannot write to {self.folder}: {error.strerror or error}. Finished records "
                     "are intact; repeat the command once that is put right."
                 ) from error
-        run = self.settled()
-        return records.read_record(self.folder) if run is self else run.execute(wait)
+        return records.read_record(self.folder)
 
     @property
     def _used_config(self) -> dict[str, Any]:
         return {key: value for key, value in self.config.items() if key not in self.unused}
-
-    def _name(self, config: dict[str, Any]) -> str:
-        return run_name(config, self.task.fingerprints, self.revision)
 
     def _attempt(self) -> None:
         records.set_aside_if_damaged(self.folder)
@@ -132,13 +107,12 @@ class Run:
             "wandb_id": earlier.get("wandb_id") or secrets.token_hex(6),
             "forced": self.options.force,
         }
-        status["marks"] = self.marks
         write_json(work / records.STATUS, status)
         self._keep_sources()
         mirror = Mirror(self.options.wandb, work, self._used_config)
         failed = True
         try:
-            cell = self._name(self.config | {"seed": 0}).replace("-seed0", "")
+            cell = self.folder_with({"seed": 0}).name.replace("-seed0", "")
             mirror.open(self.folder.name, cell[-64:], str(status["wandb_id"]))
             with jax.default_matmul_precision(PRECISIONS[self.task.settings.precision]):
                 record = self._train(work, mirror)
@@ -205,7 +179,7 @@ class Run:
                 **({"unused": unused} if unused else {}),
                 "precision": task.settings.precision,
                 "data": dict(task.fingerprints),
-                "marks": self.marks,
+                "names": {name: list(own) for name, own in task.data_names.items()},
                 "revision": self.revision,
                 "declared": {name: metric._asdict() for name, metric in declared.items()},
                 "validation": list(task.validation_metrics),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import jax
 import numpy as np
@@ -31,6 +31,8 @@ class Cost(NamedTuple):
 
 @dataclass(frozen=True)
 class Results:
+    """What a task adds to the record once it has trained."""
+
     #: The final scores. The loop adds `loss` and `parameters`.
     metrics: dict[str, float]
     #: Anything else for the record, as JSON values.
@@ -43,6 +45,8 @@ class Results:
 
 @dataclass(frozen=True)
 class Predictor:
+    """A trained net as a function of raw inputs. `load` answers through its task's."""
+
     #: From raw inputs to each sub-model's scores or values: sub-models × items × outputs. A
     #: single net is one sub-model.
     outputs: Callable[..., Any]
@@ -58,6 +62,14 @@ class Predictor:
         """The label of the class with the highest score, or else the values."""
         scores = self.scores(x, submodel, **options)
         return np.array(self.classes)[scores.argmax(-1)] if len(self.classes) else scores
+
+
+class Predicting(Protocol):
+    """What `load` needs of a task."""
+
+    def init(self, key: Array) -> Params: ...
+
+    def predictor(self, params: Params) -> Predictor: ...
 
 
 class Task(ABC, Generic[S]):
@@ -86,7 +98,8 @@ class Task(ABC, Generic[S]):
     steps: int
     #: For each data set, by name, a digest of its decoded contents.
     fingerprints: Mapping[str, str]
-    #: For each data set, the names of its classes, pictures or objects.
+    #: For each data set, the names of its classes, pictures or objects. Those of a user's
+    #: `dataset` are part of the run hash.
     data_names: Mapping[str, Sequence[str]] = {}
     #: Caveats that every report on this run must show, such as stand-in data.
     notes: Sequence[str] = ()
@@ -99,7 +112,7 @@ class Task(ABC, Generic[S]):
         self.settings = settings
 
     @classmethod
-    def from_record(cls, settings: S, details: Mapping[str, Any]) -> Self | None:
+    def from_record(cls, settings: S, details: Mapping[str, Any]) -> Predicting | None:
         """Enough of the task for `init` and `predictor`, or None if that takes its data."""
         return None
 
@@ -175,10 +188,6 @@ class Task(ABC, Generic[S]):
         """Refuses to start from the weights of the run with these details, if they would mean
         something else here."""
 
-    def rows_revision(self) -> int:
-        """Added to the revision, for a correction to the rows that it trains on or scores."""
-        return 0
-
     def item_digests(self) -> tuple[np.ndarray, np.ndarray] | None:
         """Of the items that it trains on, and of those that it scores. A warm start is refused if
         its source trained on one of the latter."""
@@ -195,9 +204,10 @@ def metric_of(task: Task, name: str) -> Metric:
 
 def divided(task: Task, params: Params) -> tuple[Params, dict[str, Any]]:
     """The trained collections, and the others."""
-    keys = params if isinstance(params, Mapping) else ()
-    state = {key: params[key] for key in keys if not task.is_trained(key)}
-    return {key: params[key] for key in keys if key not in state} if state else params, state
+    if not isinstance(params, Mapping) or all(map(task.is_trained, params)):
+        return params, {}
+    trained = {key: value for key, value in params.items() if task.is_trained(key)}
+    return trained, {key: value for key, value in params.items() if key not in trained}
 
 
 def joined(trained: Params, state: Mapping[str, Any]) -> Params:

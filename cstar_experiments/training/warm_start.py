@@ -9,7 +9,7 @@ from cstar_experiments.errors import InputError
 from cstar_experiments.records.record import Record, read_record
 from cstar_experiments.records.weights import by_path, load_rows, load_weights
 from cstar_experiments.training.devices import variable_shapes
-from cstar_experiments.training.task import Params, Task
+from cstar_experiments.training.task import Params, Predicting, Task
 
 #: In `rows.npz`, the training items of a task that has `item_digests`.
 ITEMS = "items"
@@ -53,9 +53,11 @@ def _check_items(task: Task, folder: Path) -> None:
 def _check_split(task: Task, source: Record) -> None:
     # A set of objects keeps its names at another resolution, but not its fingerprint.
     names = {dataset: list(names) for dataset, names in task.data_names.items()}
-    has_same_names = bool(names) and source.provenance.get("marks", {}).get("names") == names
+    has_same_names = bool(names) and source.provenance["names"] == names
     is_same_data = has_same_names or source.provenance.get("data") == dict(task.fingerprints)
-    for key in task.split_keys if is_same_data and task.validation_metrics else ():
+    if not (is_same_data and task.validation_metrics):
+        return
+    for key in task.split_keys:
         if (theirs := source.config.get(key)) != getattr(task.settings, key):
             raise InputError(
                 f"The run that init_from names had {key}={theirs}, so it may have trained on what "
@@ -63,7 +65,7 @@ def _check_split(task: Task, source: Record) -> None:
             )
 
 
-def misfit(task: Task, stored: Params) -> str | None:
+def misfit(task: Predicting, stored: Params) -> str | None:
     """The first way in which `stored` weights differ in shape from the task's."""
     shapes = variable_shapes(task)
     wanted = {name: leaf.shape for name, leaf in by_path(shapes).items()}

@@ -1,6 +1,8 @@
 """Sides that several benchmarks share: a run's own training steps, and the machine's limit."""
 
 import tempfile
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,20 +37,27 @@ def task_for(overrides: list[str], images: int) -> "Task":
     """With `dataset=custom`, the task reads so many `images` of noise."""
     import jax
 
-    # This path, and Hydra's own composing, also work in the first release.
-    from cstar_experiments.entry.cells import build_run
-    from hydra import compose, initialize_config_module
-
     from cstar_experiments.training.stepper import PRECISIONS
 
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        initialize_config_module("cstar_experiments.conf", version_base="1.3"),
-    ):
+    with tempfile.TemporaryDirectory() as folder:
         noise = [write_noise(Path(folder), images)] if "dataset=custom" in overrides else []
-        task = build_run(compose("config", [*overrides, *noise])).task
+        task = _built([*overrides, *noise])
     jax.config.update("jax_default_matmul_precision", PRECISIONS[task.settings.precision])
     return task
+
+
+def _built(overrides: list[str]) -> Any:
+    """The task, in this package or in the first release, which `--release` puts in its place."""
+    if find_spec("cstar_experiments.entry"):
+        import hydra
+
+        with hydra.initialize_config_module("cstar_experiments.conf", version_base="1.3"):
+            cells = import_module("cstar_experiments.entry.cells")
+            return cells.build_run(hydra.compose("config", overrides)).task
+    from cstar_experiments.config.compose import compose
+    from cstar_experiments.config.runs import single_run
+
+    return single_run(compose(*overrides)).task
 
 
 def _steps(overrides: list[str], count: int, images: int) -> Timed:

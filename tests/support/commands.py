@@ -4,21 +4,21 @@ import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 
 from cstar_experiments import train
 from cstar_experiments.cli import report
-from cstar_experiments.config import cells
-from cstar_experiments.config.cells import build_run
-from cstar_experiments.config.python import composed
+from cstar_experiments.config.compose import compose
+from cstar_experiments.config.runs import build_run, recorded_settings
+from cstar_experiments.config.spec import resolve
+from cstar_experiments.records.record import finished_runs
 
 
 def composed_run(*overrides):
     """The checked `Run` for these overrides, with its `task`, untrained."""
-    return build_run(composed(*overrides)[0])
+    return build_run(resolve(compose(*overrides)))
 
 
 class Commands:
@@ -71,14 +71,9 @@ class Commands:
         return self._capsys.readouterr().err
 
     def records(self):
-        return report.finished_runs(self.runs) if self.runs.exists() else []
+        return finished_runs(self.runs) if self.runs.exists() else []
 
 
 def composed_config(*overrides):
     """The settings as a record holds them. No data is read."""
-    cfg = composed(*overrides)[0]
-    kind = cells.task_class(cfg.task)
-    nodes = cells._nodes(cfg, kind, cells.follow_data(cfg, kind, Path()))
-    task = kind.__new__(kind)
-    task.settings, task.steps = cells.settings_from(kind, nodes), 10**6
-    return cells._config(cfg, task, cells._training(cfg, task), nodes)
+    return recorded_settings(resolve(compose(*overrides)))

@@ -4,13 +4,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from cstar_experiments.config.python import composed
 from jax.tree_util import Partial
 from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio
 from support.view_files import PICTURES, POSES, SIZE, learnit, srn, synthetic
 
 from cstar_experiments.algebras import BlockDiagonal, Diagonal, Matrices
-from cstar_experiments.config.python import composed
 from cstar_experiments.data.scenes.cameras import Camera, orbit_pose, rays
 from cstar_experiments.errors import InputError
 from cstar_experiments.nets.fields import (

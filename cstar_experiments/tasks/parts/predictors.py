@@ -109,33 +109,6 @@ class Rows(Predictor):
         return answers[:, 0] if answers.shape[1:] == (1,) else answers
 
 
-@dataclass(frozen=True, kw_only=True)
-class Joined(Rows):
-    """A newcomer to a run with groups. Its `groups` are those of its examples, if they named any.
-
-    A row of another group is answered as the run answers it.
-    """
-
-    run: Rows
-
-    def number(self, submodel: int | str | None) -> int | None:
-        return 0 if submodel in self.groups else super().number(submodel)
-
-    def scores(self, x: Any, submodel: int | str | None = None, **options: Any) -> np.ndarray:
-        assert self.run.columns
-        table, name = self.run.columns.table(x), str(self.run.columns.group)
-        own = Predictor.scores(self, x if table is None else table, self.number(submodel))
-        if submodel is not None or table is None or not table.find(name):
-            return own
-        if self.groups:
-            is_other = table.positions(name, self.groups, ()) < 0
-        else:
-            is_other = table.positions(name, self.run.groups, ()) >= 0
-        if is_other.any():
-            own[is_other] = self.run.scores(table.taken(is_other), **options)
-        return own
-
-
 @dataclass(frozen=True)
 class Signals(Predictor):
     """Each sub-model draws a picture or an object of its own, so they have no mean."""

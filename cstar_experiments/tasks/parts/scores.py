@@ -1,14 +1,22 @@
-"""How well logits classify."""
+"""The metrics of classes and of values: for one net, and for a data set's sub-models."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
 
+from cstar_experiments.data.labelled.targets import Target
 from cstar_experiments.records.metrics import Better
 
 #: Equal ranges of confidence, for the calibration error.
 BINS = 15
 #: The metrics of `probability_scores`.
 PROBABILITIES: dict[str, Better] = {"nll": "lower", "calibration_error": "lower"}
+#: The metrics of `value_scores`.
+VALUES: dict[str, Better] = {"rmse": "lower", "r2": "higher"}
+Outputs = Float[np.ndarray, "items submodels outputs"]
 
 
 def accuracies(
@@ -41,10 +49,6 @@ def disagreement(logits: Float[np.ndarray, "items submodels classes"]) -> float:
     return float((size**2 - agreeing) / max(size * (size - 1), 1))
 
 
-#: The metrics of `value_scores`.
-VALUES: dict[str, Better] = {"rmse": "lower", "r2": "higher"}
-
-
 def value_scores(
     predicted: Float[np.ndarray, "items outputs"], truth: Float[np.ndarray, "items outputs"]
 ) -> dict[str, float]:
@@ -60,3 +64,104 @@ def value_scores(
     squares, varies = np.square(predicted - truth).mean(0), np.ptp(truth, axis=0) > 0
     unexplained = np.divide(squares, truth.var(0), out=np.ones_like(squares), where=varies)
     return {"rmse": float(np.sqrt(squares.mean())), "r2": float(1 - unexplained.mean())}
+
+
+def prefixed(prefix: str, scores: Mapping[str, float]) -> dict[str, float]:
+    return {prefix + name: float(value) for name, value in scores.items()}
+
+
+@dataclass(frozen=True)
+class SingleScoring:
+    """The metrics of one net. With several on the second axis, each counts as taken alone."""
+
+    target: Target | None
+    loss: str
+
+    def directions(self) -> dict[str, Better]:
+        if self.target:
+            return VALUES
+        if self.loss == "cross_entropy":
+            return {"accuracy": "higher", **PROBABILITIES}
+        return {"accuracy": "higher"}
+
+    def metrics(self, outputs: Outputs, truth: np.ndarray) -> dict[str, float]:
+        if self.target:
+            return value_scores(self.target.in_units(outputs.mean(1)), self.target.in_units(truth))
+        scores = {"accuracy": float(accuracies(outputs, truth).mean())}
+        if self.loss == "cross_entropy":
+            rows = outputs.reshape(-1, outputs.shape[2])
+            scores |= probability_scores(rows, truth.repeat(outputs.shape[1]))
+        return scores
+
+
+@dataclass(frozen=True)
+class SubmodelScoring:
+    """The metrics of one data set's sub-models: alone, together, and each on its own group.
+
+    `owners` is each item's group, if there are groups. A single net answers for them all.
+    """
+
+    target: Target | None
+    groups: Sequence[str]
+    loss: str
+    #: The sub-models that had true labels.
+    voters: slice
+
+    def directions(self) -> dict[str, Better]:
+        if self.target:
+            return VALUES | {f"{self._secondary}_{name}": better for name, better in VALUES.items()}
+        directions: dict[str, Better] = {"average": "higher", "ensemble": "higher"}
+        if self.loss == "cross_entropy":
+            directions |= {**PROBABILITIES, "disagreement": "lower"}
+        return directions
+
+    def metrics(
+        self, outputs: Outputs, truth: np.ndarray, owners: np.ndarray | None
+    ) -> dict[str, float]:
+        """Those without a prefix, such as `rmse` and `nll`, are of what `predict` answers."""
+        voting = outputs[:, self.voters]
+        together = voting.mean(1, keepdims=True)
+        alone = voting if owners is None else _own(outputs, owners)
+        answer = together if owners is None else alone
+        if self.target:
+            other = self._each(alone if owners is None else together, truth)
+            means = {
+                f"{self._secondary}_{k}": float(np.mean([s[k] for s in other])) for k in VALUES
+            }
+            return self._each(answer, truth)[0] | means
+        found = {"average": accuracies(alone, truth).mean()}
+        found["ensemble"] = accuracies(together, truth)[0]
+        if self.loss == "cross_entropy":
+            found |= probability_scores(answer[:, 0], truth)
+            found["disagreement"] = disagreement(voting)
+        return found
+
+    def submodels(
+        self, outputs: Outputs, truth: np.ndarray, owners: np.ndarray | None
+    ) -> list[dict[str, Any]]:
+        """A group without items has no scores."""
+        if owners is None:
+            return self._each(outputs, truth)
+        own, found = _own(outputs, owners), []
+        for number, name in enumerate(self.groups):
+            rows = owners == number
+            scores = self._each(own[rows], truth[rows])[0] if rows.any() else {}
+            found.append({"group": name, "test_rows": int(rows.sum()), **scores})
+        return found
+
+    @property
+    def _secondary(self) -> str:
+        """The prefix of the value metrics that are not of what `predict` answers."""
+        return "ensemble" if self.groups else "average"
+
+    def _each(self, outputs: Outputs, truth: np.ndarray) -> list[dict[str, float]]:
+        """Each sub-model's metrics."""
+        if self.target is None:
+            return [{"accuracy": accuracy} for accuracy in accuracies(outputs, truth).tolist()]
+        in_units = self.target.in_units
+        return [value_scores(one, in_units(truth)) for one in in_units(outputs).swapaxes(0, 1)]
+
+
+def _own(outputs: Outputs, owners: np.ndarray) -> Outputs:
+    """Each item's outputs from its own group's sub-model."""
+    return outputs if outputs.shape[1] == 1 else outputs[np.arange(len(owners)), owners, None]

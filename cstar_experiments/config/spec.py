@@ -1,0 +1,140 @@
+"""A run's spec: its config, resolved and checked once. Nothing after it sees Hydra."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from cstar_experiments.algebras.matrices import MAX_SIZE
+from cstar_experiments.config.components import algebra_record, settings_from
+from cstar_experiments.config.compose import Composed
+from cstar_experiments.config.derived import with_derived
+from cstar_experiments.config.keys import CHOICES
+from cstar_experiments.config.values import names, validated, values_of
+from cstar_experiments.data.edge_lists import numbered_edges, read_edges
+from cstar_experiments.errors import InputError
+from cstar_experiments.records.weights import run_folder
+from cstar_experiments.settings import Options, Search, Training, default_data_dir
+from cstar_experiments.training.task import Task
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    """All that a command asks of one run."""
+
+    #: The `experiment`, `protocol` and `scale`.
+    choices: Mapping[str, str]
+    #: The task's class, and its path as the config spells it.
+    task_class: type[Task]
+    task_path: str
+    #: The task's keys, the loop's, and those that leave the result as it is.
+    settings: Any
+    training: Training
+    options: Options
+    data_dir: Path
+    #: What a sweep tries for the cell; whether this run is one of those trials; and for a winner,
+    #: the keys that the search chose.
+    search: Search | None
+    trial: bool
+    tuned: tuple[str, ...]
+    #: The keys that were typed, and the top-level keys that the run reads.
+    typed: frozenset[str]
+    used: frozenset[str]
+    #: The task's keys as plain values, in which an algebra or a model is still a `_target_`.
+    nodes: Mapping[str, Any]
+    #: What the record says of the algebra, if the task has one.
+    algebra: Mapping[str, Any] | None
+
+
+@dataclass
+class _Searching:
+    """Puts `search.` before the key that an error names."""
+
+    search: Search | None
+
+
+def resolve(composed: Composed) -> Spec:
+    """Raises `InputError` for a value that is of the wrong type or out of range."""
+    kind, options = composed.task_class, _options(composed.config)
+    data_dir = (options.data_dir or default_data_dir()).expanduser()
+    composed, groups = with_derived(composed, data_dir)
+    cfg, raw_algebra = composed.config, composed.raw.get("algebra")
+    nodes = _nodes(cfg, kind, groups)
+    settings = settings_from(kind, nodes, raw_algebra)
+    algebra = None
+    if "algebra" in nodes:
+        algebra = algebra_record(cfg.algebra_name, raw_algebra, nodes, settings.algebra)
+    return Spec(
+        choices={key: cfg[key] for key in CHOICES},
+        task_class=kind,
+        task_path=cfg.task,
+        settings=settings,
+        training=_training(cfg, kind),
+        options=options,
+        data_dir=data_dir,
+        search=validated(_Searching, values_of(cfg, _Searching)).search,
+        trial=bool(cfg.trial),
+        tuned=tuple(cfg.tuned),
+        typed=composed.typed,
+        used=composed.used,
+        nodes=nodes,
+        algebra=algebra,
+    )
+
+
+def _options(cfg: Any) -> Options:
+    options = validated(Options, values_of(cfg, Options))
+    runs_dir = options.runs_dir.expanduser().absolute()
+    if runs_dir.exists() and not runs_dir.is_dir():
+        raise InputError(f"runs_dir is {runs_dir}, which is not a folder.")
+    return replace(options, runs_dir=runs_dir)
+
+
+def _training(cfg: Any, kind: type[Task]) -> Training:
+    """A key that the task declares is the task's to act on, and not the loop's."""
+    own = names(kind.settings_type)
+    values = {key: value for key, value in values_of(cfg, Training).items() if key not in own}
+    training = validated(Training, values)
+    if training.init_from is None:
+        return training
+    return replace(training, init_from=run_folder(training.init_from).absolute())
+
+
+def _nodes(cfg: Any, kind: type[Task], groups: Sequence[str]) -> dict[str, Any]:
+    values = values_of(cfg, kind.settings_type)
+    if "model" not in values and "_target_" in cfg.model:
+        raise InputError(f"experiment={cfg.experiment} has a net of its own, and takes no model.")
+    coupling = values.get("coupling")
+    if isinstance(coupling, dict) and {"path", "edges"} <= coupling.keys():
+        values["coupling"] = _with_numbered_edges(coupling, groups)
+    if cfg.algebra_name == "block_diagonal" and "algebra" in values:
+        values["algebra"]["blocks"] = _blocks(values["algebra"]["blocks"], cfg.submodels)
+    if (dataset := values.get("dataset")) and dataset.get("path"):
+        dataset["path"] = Path(str(dataset["path"])).expanduser()
+    if "source_run" in names(kind.settings_type) and cfg.get("init_from"):
+        values["source_run"] = run_folder(str(cfg.init_from)).absolute()
+    return values
+
+
+def _with_numbered_edges(graph: Mapping[str, Any], groups: Sequence[str]) -> dict[str, Any]:
+    """A graph's node, with the edges of its file or its list as pairs of sub-models' numbers."""
+    path, edges = graph["path"], graph["edges"]
+    if (path is None) == (edges is None) or not isinstance(edges, list | None):
+        raise InputError(
+            "A graph needs either coupling.path, a file with an edge on each line, or "
+            "coupling.edges, such as [[0,1],[1,2]]."
+        )
+    if edges is None:
+        numbered = read_edges(Path(str(path)).expanduser(), groups)
+    else:
+        numbered = numbered_edges(((edge, "coupling.edges") for edge in edges), groups)
+    return {key: value for key, value in graph.items() if key != "path"} | {"edges": numbered}
+
+
+def _blocks(blocks: Any, submodels: Any) -> Any:
+    """One number stands for equal blocks."""
+    if type(blocks) is not int or type(submodels) is not int or not 0 < submodels <= MAX_SIZE:
+        return blocks
+    if blocks < 1 or submodels % blocks:
+        raise InputError(f"blocks is {blocks}, but must divide submodels, which is {submodels}.")
+    return [blocks] * (submodels // blocks)

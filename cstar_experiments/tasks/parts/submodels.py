@@ -1,0 +1,339 @@
+"""The model and the scorer for sub-models that learn classes or values."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from cstar_experiments.algebras import Algebra, Diagonal, Real
+from cstar_experiments.data.batches import in_chunks
+from cstar_experiments.data.labelled.examples import Examples
+from cstar_experiments.data.labelled.inputs import scaled
+from cstar_experiments.data.labelled.keys import LabelledDataset
+from cstar_experiments.data.labelled.splits import Splits
+from cstar_experiments.data.partitions import Partition
+from cstar_experiments.errors import InputError
+from cstar_experiments.nets.couplings import CoupledNet, FedAvg, Mixture
+from cstar_experiments.nets.couplings.net import FINE_TUNED
+from cstar_experiments.nets.couplings.rivals import Problem
+from cstar_experiments.nets.separate import SeparateNets
+from cstar_experiments.nets.skip_mlp import mlp_named
+from cstar_experiments.nets.submodel_mlp import SubmodelMLP, submodel_loss
+from cstar_experiments.records.metrics import Metric, on_splits
+from cstar_experiments.settings import (
+    DENSE,
+    ClassLoss,
+    Count,
+    Depth,
+    GroupFile,
+    Init,
+    Model,
+    NonNegative,
+    Positive,
+    added,
+)
+from cstar_experiments.tasks.parts.composed import ModelOutputs, ModelPart, Parts, Scorer
+from cstar_experiments.tasks.parts.labelled import Description, LabelledSettings, outputs_on
+from cstar_experiments.tasks.parts.models import (
+    DROPOUT,
+    activation_of,
+    check_coupling,
+    coupled_net,
+    coupling_of,
+    forward,
+    idle_under_coupling,
+    own_model,
+    with_state,
+)
+from cstar_experiments.tasks.parts.predictors import Ensembles, Rows, answers
+from cstar_experiments.tasks.parts.scores import SubmodelScoring
+from cstar_experiments.tasks.parts.subsets import SubsetData, net_count
+from cstar_experiments.training.hardware import chunk_bytes, hardware
+from cstar_experiments.training.task import Cost, Params, Predictor, Results
+
+#: On a CPU, scoring takes as many items at a time as keep its activations within these bytes, and
+#: at most so many.
+CHUNK_BYTES, CHUNK_ITEMS = 2**27, 250
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubmodelDataset(LabelledDataset):
+    #: Several data sets, which get equal numbers of sub-models.
+    parts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassificationSettings(LabelledSettings):
+    dataset: SubmodelDataset
+    algebra: Algebra
+    model: Model
+    submodels: Count
+    width: Count
+    depth: Depth
+    slope: NonNegative
+    init: Init
+    method: Literal["auto", "literal", "column", "folded"]
+    penalty: NonNegative
+    train_size: Count | None
+    partition: Partition
+    alpha: Positive
+    loss: ClassLoss = added("squared")
+    coupling: GroupFile = added(DENSE)
+
+    @classmethod
+    def idle(cls, config: Mapping[str, Any]) -> set[str]:
+        idle = super().idle(config) | idle_under_coupling(config)
+        return idle if config.get("partition") == "dirichlet" else idle | {"alpha"}
+
+    @classmethod
+    def derived_from(cls, examples: Examples) -> dict[str, Any]:
+        return {"submodels": len(examples.groups)} if examples.groups else {}
+
+
+def net_algebra(settings: ClassificationSettings, description: Description) -> Any:
+    """The `algebra`. Over the reals, the data sets' plain nets lie on one diagonal."""
+    is_pooled = isinstance(settings.algebra, Real)
+    return Diagonal(len(description.labels)) if is_pooled else settings.algebra
+
+
+def submodel_net(
+    settings: ClassificationSettings,
+    description: Description,
+    width: int | None = None,
+    federated: bool = False,
+) -> Any:
+    """The net that the keys `algebra`, `coupling` and `model` name, on flattened items.
+
+    Args:
+        width: Of the hidden layers, if not the key of that name.
+        federated: Whether the task can train in FedAvg's rounds.
+    """
+    s, algebra = settings, net_algebra(settings, description)
+    coupling = coupling_of(s, federated)
+    if s.model.build:
+        if not isinstance(algebra, Diagonal):
+            raise InputError(
+                f"Each sub-model is a copy of model={s.model.name}, and copies do not interact: "
+                "pass algebra=diagonal. experiment=algebras trains one such model over any "
+                "algebra."
+            )
+        one = own_model(s, description.shape, description.outputs)
+        return SeparateNets(one, net_count(s, len(description.labels)), description.shape)
+    mlp = mlp_named(s.model.name, coupled=coupling is not None)
+    hidden = [width or s.width] * (s.depth - 1)
+    units = (math.prod(description.shape), *hidden, description.outputs)
+    if coupling:
+        return coupled_net(s, coupling, units)
+    return mlp(algebra, units, s.method, s.init, activation_of(s), dropout=s.dropout)
+
+
+class SubmodelModel(ModelPart):
+    """A net with the methods of `SubmodelMLP`, whose loss has the paper's penalty.
+
+    Args:
+        shifted: Whether each sub-model has a task of its own, so that they form no ensemble.
+        redraw: From the net's initial weights and their key to the weights to start from.
+    """
+
+    def __init__(
+        self,
+        settings: ClassificationSettings,
+        description: Description,
+        net: Any,
+        shifted: bool = False,
+        redraw: Callable[[Params, Array], Params] = lambda params, key: params,
+    ) -> None:
+        self.settings, self.description, self.net = settings, description, net
+        self._shifted, self._redraw = shifted, redraw
+        self.looped = settings.model.build is None
+        self.is_pooled = isinstance(settings.algebra, Real)
+        self.nets = net_count(settings, len(description.labels))
+        #: Of each net. A pooled one takes the batches of all its subsets.
+        self.batch_size = settings.batch_size * settings.submodels // self.nets
+        #: Of a data set's sub-models, those that had true labels.
+        self.voters = slice(1 if settings.partition == "shuffled" else None)
+
+    @property
+    def local_steps(self) -> int:
+        """Under FedAvg, the batches of each client in one step of the loop. Otherwise 0."""
+        coupling = getattr(self.net, "coupling", None)
+        return coupling.local_steps if isinstance(coupling, FedAvg) else 0
+
+    def check(self) -> None:
+        """Refuses sizes that disagree with each other or with the data."""
+        s, groups = self.settings, self.description.groups
+        if groups and s.submodels != len(groups):
+            raise InputError(
+                f"submodels is {s.submodels}, but {s.dataset.group} has {len(groups)} values with "
+                f"training rows, and each gets a sub-model. Pass submodels={len(groups)}."
+            )
+        if (size := getattr(net_algebra(s, self.description), "size", None)) != self.nets:
+            raise InputError(
+                f"submodels is {s.submodels}, but the algebra ({s.algebra.name}) has {size} rows. "
+                "With algebra=block_diagonal, blocks must sum to submodels."
+            )
+        check_coupling(s, self.net)
+
+    def cost(self) -> Cost:
+        batches = self.local_steps or 1
+        flops, memory = self.net.flops(self.batch_size), self.net.activation_bytes(self.batch_size)
+        return Cost(batches * flops, batches * memory)
+
+    def init(self, key: Array) -> Params:
+        return self._redraw(self.net.init(key, method="layers"), key)
+
+    def loss(self, params: Params, batch: Any, key: Array) -> Any:
+        """FedAvg's batch is a list, with one for each local step. Its loss is the first's."""
+        x, labels = batch[0] if isinstance(batch, list) else batch
+        outputs, state = forward(self.net, params, key, x)
+        errors = self.errors(outputs.diagonal, labels)
+        return with_state(submodel_loss(errors, outputs, self.settings.penalty), state)
+
+    def errors(self, outputs: Array, labels: Array) -> Array:
+        return self.description.errors(self.settings.loss, outputs, labels)
+
+    def own_gradient(self, params: Params, batch: Any, key: Array) -> tuple[Any, Params] | None:
+        """Under FedAvg, the gradient with which an SGD step ends at the mean of the clients."""
+        if not self.local_steps:
+            return None
+
+        def problem(number: int) -> Problem:
+            x, labels = batch[number]
+            own = jax.random.fold_in(jax.random.fold_in(key, number), DROPOUT)
+            layers = self.net.plan(self.net.masks(own, self.batch_size))
+            return layers, x, lambda outputs: self.errors(outputs, labels).mean((1, 2)).sum()
+
+        rate, weights = self.settings.lr, self.net.apply(params, method="layers")
+        loss, changes = self.net.coupling.mean_change(weights, problem, rate)
+        named = {f"layer{number}": change for number, change in enumerate(changes)}
+        return loss, {"params": jax.tree.map(lambda change: -change / rate, named)}
+
+    def prepared(self, params: Params, items: int) -> Any:
+        """The weights in the form in which the net scores so many items fastest."""
+        return self._prepare(params, items)
+
+    def chunk(self, items: int) -> int:
+        """How many of the items to score at a time."""
+        most = min(items, CHUNK_ITEMS) if hardware().platform == "cpu" else items
+        return int(np.clip(chunk_bytes(CHUNK_BYTES) // max(self._item_bytes, 1), 1, most))
+
+    def scorer(self, params: Params, items: int) -> Callable[[Any], Array]:
+        """A function from a chunk of flattened items to items × sub-models × outputs."""
+        return partial(self._predict, self.prepared(params, items))
+
+    def outputs(self, params: Params, raw: Any) -> np.ndarray:
+        x = self.description.inputs.prepare(raw)
+        found = in_chunks(self.scorer(params, len(x)), x.reshape(len(x), -1), self.chunk(len(x)))
+        return answers(found.swapaxes(0, 1), self.description.target)
+
+    def predictor(self, params: Params) -> Predictor:
+        outputs, data = ModelOutputs(self, params), self.description
+        if data.target or data.groups:
+            (classes,) = data.labels.values()
+            return Rows(
+                outputs, classes, () if self.is_pooled else data.groups, data.inputs.columns
+            )
+        is_one_net = self.is_pooled or (self.local_steps and FINE_TUNED not in params)
+        return Ensembles(
+            outputs,
+            names=data.labels,
+            members=np.arange(self.nets).reshape(len(data.labels), -1),
+            voters=self.voters,
+            apart=self._shifted and not is_one_net,
+        )
+
+    def details(self, params: Params) -> dict[str, Any]:
+        """What reports show of the trained net."""
+        details: dict[str, Any] = {}
+        if type(self.net) is SubmodelMLP:
+            details["net"] = {"blocks": self.net.blocks(), "units": self.net.units}
+            if len(self.description.labels) > 1 and self.settings.depth > 1:
+                details["interaction"] = _interaction(self.net, params).tolist()
+        if isinstance(self.net, CoupledNet) and isinstance(self.net.coupling, Mixture):
+            layers: Any = self.net.apply(params, method="layers")
+            shares = [self.net.coupling.shares(layer) for layer in layers]
+            details["shares"] = np.array(shares, float).round(3).tolist()
+        return details
+
+    @cached_property
+    def _item_bytes(self) -> int:
+        return self.net.activation_bytes(2) - self.net.activation_bytes(1)
+
+    @cached_property
+    def _prepare(self) -> Callable[[Params, int], Any]:
+        prepare = partial(self.net.apply, diagonal_only=True, method="prepare")
+        return jax.jit(prepare, static_argnums=1)
+
+    @cached_property
+    def _predict(self) -> Callable[[Any, Any], Array]:
+        def predict(prepared: Any, items: Array) -> Array:
+            x = jnp.broadcast_to(scaled(items), (self.nets, *items.shape))
+            return self.net.predict(prepared, x).swapaxes(0, 1)
+
+        return jax.jit(predict)
+
+
+class SubmodelScorer(Scorer):
+    """Each data set's sub-models on its test and validation items, averaged over the data sets."""
+
+    def __init__(self, data: SubsetData, model: SubmodelModel) -> None:
+        self.data, self.model, about = data, model, model.description
+        self.scoring = SubmodelScoring(
+            about.target, about.groups, model.settings.loss, model.voters
+        )
+
+    def declared_metrics(self) -> dict[str, Metric]:
+        return on_splits(self.scoring.directions(), self.data.is_validated)
+
+    def curve_point(self, params: Params, arrays: Any) -> dict[str, float]:
+        return self._scores(params, arrays, curve=True)[0]
+
+    def results(self, params: Params, arrays: Any) -> Results:
+        metrics, submodels = self._scores(params, arrays, curve=False)
+        return Results(metrics, {"submodels": submodels, **self.model.details(params)})
+
+    def _scores(
+        self, params: Params, arrays: Any, curve: bool
+    ) -> tuple[dict[str, float], list[dict[str, Any]]]:
+        """The metrics, and each sub-model's test scores."""
+        splits, sets = self.data.splits, self.data.sets
+        scored = [splits.scored(part, curve) for part in sets]
+        most = max(len(by_prefix[""]) for by_prefix in scored)
+        net, chunk = self.model.scorer(params, most), self.model.chunk(most)
+        scores: dict[str, list[float]] = {}
+        submodels = []
+        for part, by_prefix in zip(sets, scored, strict=True):
+            for prefix, rows in by_prefix.items():
+                outputs = outputs_on(net, arrays[0], rows, chunk)[:, part.submodels]
+                truth = splits.labels[rows]
+                owners = None if splits.owners is None else splits.owners[rows]
+                for name, value in self.scoring.metrics(outputs, truth, owners).items():
+                    scores.setdefault(prefix + name, []).append(value)
+                if not prefix:
+                    each = self.scoring.submodels(outputs, truth, owners)
+                    submodels += [{"dataset": part.name, **one} for one in each]
+        return {name: float(np.mean(values)) for name, values in scores.items()}, submodels
+
+
+def submodel_parts(splits: Splits, model: SubmodelModel) -> Parts:
+    """This model on subsets of the data, scored as in Table 1."""
+    model.check()
+    data = SubsetData(model.settings, splits)
+    return Parts(data, model, SubmodelScorer(data, model))
+
+
+def _interaction(net: SubmodelMLP, params: Params) -> np.ndarray:
+    """At (j, m), the root mean square of the weights from m's hidden units to j's next layer."""
+    size = sum(net.blocks())
+    strengths = np.zeros((size, size))
+    groups: Any = net.apply(params, method="layers")
+    for members, layers in zip(net.members(), groups, strict=True):
+        squares = [jnp.square(layer.kernel).mean((2, 4)) for layer in layers[1:]]
+        strengths[members[:, :, None], members[:, None]] = np.sqrt(np.mean(squares, axis=0))
+    return strengths.round(6)
