@@ -25,7 +25,8 @@ import psutil
 from PIL import Image
 
 from cstar_experiments.algebras import AlgebraError, load_algebra
-from cstar_experiments.data.labelled.idx import FILES, idx_files, read_idx_set
+from cstar_experiments.data.labelled.idx import FILES, read_idx
+from cstar_experiments.data.labelled.keys import PICTURES
 from cstar_experiments.data.scenes.cameras import orbit_pose
 from cstar_experiments.data.scenes.view_formats import read_capture
 from cstar_experiments.data.scenes.views import read_views
@@ -62,7 +63,7 @@ def idx(folder: Path) -> Target:
         content = np.array([0x800 + array.ndim, *array.shape], ">u4").tobytes()
         content += array.astype(np.uint8).tobytes()
         (folder / name).write_bytes(gzip.compress(content, mtime=0) if number < 2 else content)
-    return [folder / name for name in FILES], lambda _: read_idx_set(idx_files(folder) or [])
+    return [folder / name for name in FILES], lambda _: read_idx(folder, PICTURES)
 
 
 def tables(folder: Path) -> Target:

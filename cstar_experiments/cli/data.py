@@ -6,12 +6,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from cstar_experiments.data.labelled.loading import (
-    OFFICIAL,
-    LabelledDataset,
-    data_notes,
-    load_labelled,
-)
+from cstar_experiments.data.labelled.keys import LabelledDataset
+from cstar_experiments.data.labelled.loading import data_notes, load_labelled
+from cstar_experiments.data.labelled.sources import OFFICIAL
 from cstar_experiments.errors import InputError, unknown, without_traceback
 from cstar_experiments.settings import default_data_dir
 

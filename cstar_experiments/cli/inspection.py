@@ -10,7 +10,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from cstar_experiments.config.arguments import explained
 from cstar_experiments.config.values import names, validated
-from cstar_experiments.data.labelled.loading import LabelledDataset, load_labelled
+from cstar_experiments.data.labelled.keys import LabelledDataset
+from cstar_experiments.data.labelled.loading import load_labelled
 from cstar_experiments.data.labelled.summary import describe_set, draw_samples
 from cstar_experiments.data.scenes.objects import count_objects, first_scenes, is_object
 from cstar_experiments.data.scenes.summary import SHOWN, describe_scenes, draw_cameras
@@ -43,21 +44,30 @@ def inspect(argv: Sequence[str]) -> None:
     sheet = (arguments.output or Path(f"{path.resolve().stem}-sheet.png")).expanduser()
     if sheet.suffix.lower() != ".png":
         raise InputError(f"--output is {sheet}, but must end in .png.")
-    if path.is_file() and not is_object(path) or not count_objects(path, 1):
-        known = [f"dataset.{name}" for name in names(LabelledDataset) if name not in names(Dataset)]
-        keys = _keys(arguments.keys, known) | {"name": "custom", "path": path}
-        data = load_labelled(validated(_Labelled, {"dataset": keys}).dataset, path.parent)
-        print(f"Read {path}: {describe_set(data)}")
-        draw_samples(data, sheet)
+    may_be_objects = not path.is_file() or is_object(path)
+    if may_be_objects and count_objects(path, 1):
+        _inspect_objects(path, arguments.keys, sheet)
     else:
-        s = validated(_Objects, _keys(arguments.keys, names(_Objects)))
-        found, dataset = count_objects(path, s.submodels + 1), Dataset(name="custom", path=path)
-        count = min(found, s.submodels)
-        scenes, _ = first_scenes(dataset, path, count, s.resolution, None, near=s.near, far=s.far)
-        more = " There are more objects; submodels= reads them." * (found > count)
-        print(f"Read {path}: {describe_scenes(scenes)}{more}")
-        draw_cameras(scenes, sheet)
+        _inspect_labelled(path, arguments.keys, sheet)
     print(f"Wrote {sheet}.")
+
+
+def _inspect_labelled(path: Path, typed: Sequence[str], sheet: Path) -> None:
+    known = [f"dataset.{name}" for name in names(LabelledDataset) if name not in names(Dataset)]
+    keys = _keys(typed, known) | {"name": "custom", "path": path}
+    data = load_labelled(validated(_Labelled, {"dataset": keys}).dataset, path.parent)
+    print(f"Read {path}: {describe_set(data)}")
+    draw_samples(data, sheet)
+
+
+def _inspect_objects(path: Path, typed: Sequence[str], sheet: Path) -> None:
+    s = validated(_Objects, _keys(typed, names(_Objects)))
+    found = count_objects(path, s.submodels + 1)
+    dataset, count = Dataset(name="custom", path=path), min(found, s.submodels)
+    scenes, _ = first_scenes(dataset, path, count, s.resolution, None, near=s.near, far=s.far)
+    more = " There are more objects; submodels= reads them." if found > count else ""
+    print(f"Read {path}: {describe_scenes(scenes)}{more}")
+    draw_cameras(scenes, sheet)
 
 
 def _keys(typed: Sequence[str], known: Sequence[str]) -> dict[str, Any]:

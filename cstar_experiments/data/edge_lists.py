@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cstar_experiments.data.tables.cells import name_key, tidy
-from cstar_experiments.data.text_files import decoded
+from cstar_experiments.data.tables.files import decoded
 from cstar_experiments.errors import InputError
 
 MAX_BYTES = 20_000_000

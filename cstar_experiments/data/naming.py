@@ -1,7 +1,7 @@
 """What people call the splits of a set, and how messages list names."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -43,3 +43,13 @@ def listed(names: Iterable[object], most: int = 5) -> str:
 
 def number_of(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """Joins the first `most` names with commas, and ends in "…" if there are more."""
+    return ", ".join([*names[:most], "…"] if len(names) > most else names)
+
+
+def counted(count: int, noun: str) -> str:
+    """As `number_of`, without commas between the thousands."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

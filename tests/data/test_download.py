@@ -11,17 +11,18 @@ import pytest
 from support.generated import write_idx_set
 
 from cstar_experiments.cli import data as command
-from cstar_experiments.data.labelled import download
-from cstar_experiments.data.labelled import loading as image_sets
+from cstar_experiments.data.labelled import sources
 from cstar_experiments.data.labelled.idx import FILES
-from cstar_experiments.data.labelled.loading import OFFICIAL, LabelledDataset, load_labelled
+from cstar_experiments.data.labelled.keys import LabelledDataset
+from cstar_experiments.data.labelled.loading import load_labelled
+from cstar_experiments.data.labelled.sources import OFFICIAL
 from cstar_experiments.errors import InputError
 
 
 def served(folder, port):
     """TFDS's own entries for MNIST, with the addresses and checksums of the files in `folder`."""
     files = {}
-    for info in download.official_files("mnist").values():
+    for info in sources.official_files("mnist").values():
         content = (folder / info.filename).read_bytes()
         files[f"http://127.0.0.1:{port}/{info.filename}"] = replace(
             info, size=type(info.size)(len(content)), checksum=hashlib.sha256(content).hexdigest()
@@ -37,14 +38,14 @@ def site(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         files = served(folder, server.server_port)
-        monkeypatch.setattr(image_sets, "official_files", lambda name: files)
+        monkeypatch.setattr(sources, "official_files", lambda name: files)
         yield folder
         server.shutdown()
 
 
 @pytest.mark.parametrize("name", OFFICIAL)
 def test_tfds_knows_each_sets_files_and_checksums(name):
-    files = download.official_files(name).values()
+    files = sources.official_files(name).values()
     assert sorted(info.filename for info in files) == sorted(f"{file}.gz" for file in FILES)
     assert all(len(info.checksum) == 64 for info in files)
 
@@ -67,6 +68,6 @@ def test_a_wrong_or_absent_file_leaves_nothing(site, tmp_path, harm):
 
 
 def test_a_silent_host_is_given_up(site, tmp_path, monkeypatch):
-    monkeypatch.setattr(download, "TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr(sources, "TIMEOUT_SECONDS", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(InputError, match="Put"):
-        download.download(served(site, silent.getsockname()[1]), tmp_path / "data" / "mnist")
+        sources.download(served(site, silent.getsockname()[1]), tmp_path / "data" / "mnist")

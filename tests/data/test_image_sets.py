@@ -10,7 +10,8 @@ from support.generated import idx_bytes, labelled, write_idx_set
 from support.paths import FIXTURES
 
 from cstar_experiments.data.labelled.idx import FILES
-from cstar_experiments.data.labelled.loading import LabelledDataset, data_notes, load_labelled
+from cstar_experiments.data.labelled.keys import LabelledDataset
+from cstar_experiments.data.labelled.loading import data_notes, load_labelled
 from cstar_experiments.data.partitions import subsets
 from cstar_experiments.errors import InputError
 

@@ -13,7 +13,8 @@ from support.view_files import learnit
 
 from cstar_experiments.cli.data import main
 from cstar_experiments.data.labelled.inputs import Inputs
-from cstar_experiments.data.labelled.loading import LabelledDataset, Purpose, load_labelled
+from cstar_experiments.data.labelled.keys import LabelledDataset
+from cstar_experiments.data.labelled.loading import Purpose, load_labelled
 from cstar_experiments.data.labelled.splits import Splits
 from cstar_experiments.data.labelled.summary import describe_set
 from cstar_experiments.errors import InputError

@@ -7,7 +7,8 @@ from support.commands import composed_run
 from support.drawn_tables import drawn_table, nearest_neighbour_lead
 from support.saved_tables import load, pair
 
-from cstar_experiments.data.labelled.loading import LabelledDataset, Purpose, load_labelled
+from cstar_experiments.data.labelled.keys import LabelledDataset
+from cstar_experiments.data.labelled.loading import Purpose, load_labelled
 from cstar_experiments.data.labelled.splits import Splits
 from cstar_experiments.data.sampling import Strata, sample
 

@@ -16,7 +16,7 @@ from cstar_experiments.data.labelled.summary import describe_set
 from cstar_experiments.data.tables import examples as tables
 from cstar_experiments.data.tables import files as table_files
 from cstar_experiments.data.tables import inputs as table_inputs
-from cstar_experiments.data.text_files import decoded
+from cstar_experiments.data.tables.files import decoded
 from cstar_experiments.errors import InputError
 
 GERMAN = FRAME.to_csv(index=False, sep=";", decimal=",")

@@ -22,6 +22,12 @@ _ROLES = {
 }
 _NEEDED = "x_train, y_train, x_test, y_test"
 
+#: A record ends in the red, green and blue planes of its picture.
+_CIFAR_KEYS = LabelledDataset(name="cifar", predict="classes", shape=(32, 32, 3), channels="first")
+_CIFAR_VALUES = 3 * 32 * 32
+_CIFAR_BINARY = ("data_batch_1.bin", "test_batch.bin", "train.bin")
+_CIFAR_PICKLED = ("data_batch_1", "batches.meta", "meta")
+
 
 class _Array(NamedTuple):
     file: Path
@@ -80,7 +86,7 @@ def _contents(file: Path) -> list[_Array]:
     if file.suffix.lower() == ".npy":
         return [_Array(file, None)]
     if not zipfile.is_zipfile(file):
-        other = " Tables end in .csv, .tsv or .parquet." * (file.suffix.lower() != ".npz")
+        other = "" if file.suffix.lower() == ".npz" else " Tables end in .csv, .tsv or .parquet."
         raise InputError(f"{file} is not an .npz file, or is truncated.{other}")
     with _reading(file), np.load(file) as stored:
         return [_Array(file, key) for key in stored.files]
@@ -102,3 +108,54 @@ def _reading(file: Path) -> Iterator[None]:
         pickled = "it holds pickled objects, which are never loaded. Save names with .astype(str)"
         cause = pickled if "pickle" in str(error) else error
         raise InputError(f"Cannot read {file}: {cause}.") from error
+
+
+def cifar_folder(place: Path) -> Path | None:
+    """`place`, or the folder in it that CIFAR's archive unpacks to, if it holds the batches."""
+    folders = [place, *sorted(place.glob("cifar-10*"))]
+    found = [
+        folder for folder in folders if any((folder / name).is_file() for name in _CIFAR_BINARY)
+    ]
+    if len(found) > 1:
+        raise InputError(f"{place} holds several CIFAR sets. Point dataset.path at one of them.")
+    if found:
+        return found[0]
+    for folder in folders:
+        pickled = [name for name in _CIFAR_PICKLED if (folder / name).is_file()]
+        if pickled and (pickled != ["meta"] or (folder / "train").is_file()):
+            raise InputError(
+                f"{folder} is CIFAR's Python version, whose files are pickles. Loading one can run "
+                "code, so it is never done. Use the binary version, such as cifar-10-binary.tar.gz."
+            )
+    return None
+
+
+def read_cifar(place: Path, keys: LabelledDataset) -> Examples:
+    folder = cifar_folder(place)
+    assert folder
+    if (folder / "train.bin").exists():
+        # A coarse label comes before the fine one.
+        train, test, names, start = [folder / "train.bin"], "test.bin", "fine_label_names.txt", 2
+    else:
+        train = sorted(folder.glob("data_batch_*.bin")) or [folder / _CIFAR_BINARY[0]]
+        test, names, start = "test_batch.bin", "batches.meta.txt", 1
+    splits = {}
+    for split, files in {"train": train, "test": [folder / test]}.items():
+        records = np.concatenate([_cifar_records(file, start + _CIFAR_VALUES) for file in files])
+        splits[split] = records[:, start:], records[:, start - 1]
+    data = array_examples(folder, splits, _CIFAR_KEYS)
+    if start == 1 and len(train) != 5:
+        data = data.remarking(f"{len(train)} training batches, where CIFAR-10 has 5")
+    if not (folder / names).exists():
+        return data
+    words = (folder / names).read_text("utf-8", "replace").split()
+    if int(data.classes[-1]) >= len(words):
+        raise InputError(f"{folder / names} names no class {data.classes[-1]}.")
+    return data.named([words[int(label)] for label in data.classes])
+
+
+def _cifar_records(file: Path, size: int) -> np.ndarray:
+    content = np.fromfile(file, np.uint8)
+    if not len(content) or len(content) % size:
+        raise InputError(f"{file} is truncated, or not CIFAR's records of {size:,} bytes.")
+    return content.reshape(-1, size)

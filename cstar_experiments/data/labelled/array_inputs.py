@@ -7,9 +7,8 @@ import numpy as np
 
 from cstar_experiments.data.copies import array_digests
 from cstar_experiments.data.labelled.examples import Examples
-from cstar_experiments.data.labelled.inputs import Inputs, fits_float32
+from cstar_experiments.data.labelled.inputs import Inputs, arranged, fits_float32
 from cstar_experiments.data.labelled.keys import PICTURES, LabelledDataset
-from cstar_experiments.data.labelled.layouts import arranged, channel_axis, check_scales
 from cstar_experiments.data.labelled.targets import as_classes, judged
 from cstar_experiments.data.naming import WORDS, listed
 from cstar_experiments.data.scaling import Scaling, moments
@@ -24,6 +23,9 @@ _PIXELS = 64
 _LEAST_SPREAD = 0.05
 #: Values that all lie below this are scaled up.
 _TINY = 0.01
+
+#: Splits whose values differ in size by this factor are on different scales.
+_SCALES_APART = 8
 
 
 @dataclass(frozen=True)
@@ -251,3 +253,39 @@ def _classes(what: str, labels: np.ndarray) -> np.ndarray:
         return np.strings.decode(labels, "utf-8")
     except UnicodeError as error:
         raise InputError(f"{what} has labels that are not UTF-8. Save them as str.") from error
+
+
+def channel_axis(source: object, shape: Sequence[int]) -> str:
+    """`first` or `last`, for one item of three axes."""
+    first, middle, last = shape
+    if last in (1, 3, 4):
+        return "last"
+    if first in (1, 3) or (first < last and (middle == last or first <= 4 < middle)):
+        return "first"
+    if first == middle != last or last < min(first, middle):
+        return "last"
+    raise InputError(
+        f"The items in {source} have shape {tuple(shape)}, and their channels could be on either "
+        "end. Say which with dataset.channels=first or dataset.channels=last."
+    )
+
+
+def check_scales(source: object, splits: Mapping[str, np.ndarray]) -> None:
+    """Refuses splits of which one was scaled or centred, and another was not."""
+
+    def sizes(items: np.ndarray) -> tuple[np.ndarray, float]:
+        sample = items[:: -(-len(items) // 500)].astype(float)
+        return np.array([np.abs(sample).max(), np.abs(sample).mean()]), (sample < 0).mean()
+
+    train = splits["train"]
+    ours, negative = sizes(train)
+    for split, items in splits.items():
+        theirs, also_negative = sizes(items)
+        apart = (ours > _SCALES_APART * theirs).all() or (theirs > _SCALES_APART * ours).all()
+        centred = min(negative, also_negative) == 0 and max(negative, also_negative) > 0.25
+        if (apart and theirs.any()) or (centred and items.size > 500):
+            raise InputError(
+                f"In {source}, the training values range from {train.min():g} to {train.max():g}, "
+                f"but the {WORDS[split]} values from {items.min():g} to {items.max():g}. Put "
+                "them on one scale."
+            )

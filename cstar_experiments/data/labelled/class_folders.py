@@ -8,6 +8,7 @@ from tqdm import tqdm
 
 from cstar_experiments.data.labelled.array_inputs import array_examples, in_parts
 from cstar_experiments.data.labelled.examples import Examples
+from cstar_experiments.data.labelled.keys import LabelledDataset
 from cstar_experiments.data.naming import SPLITS, listed, number_of, split_of, with_test
 from cstar_experiments.data.pictures.files import picture_files, read_picture
 from cstar_experiments.errors import InputError
@@ -17,7 +18,7 @@ from cstar_experiments.memory import require
 Classes = dict[str, Path]
 
 
-def read_class_folders(folder: Path, resolution: int | None) -> Examples:
+def read_class_folders(folder: Path, keys: LabelledDataset) -> Examples:
     remarks: list[str] = []
     layout = with_test(_layout(folder, remarks), remarks)
     splits = {
@@ -28,7 +29,7 @@ def read_class_folders(folder: Path, resolution: int | None) -> Examples:
         # The order of the test pictures is part of a run's hash.
         splits["test"] = [test[i] for i in np.random.default_rng(0).permutation(len(test))]
     files, names = zip(*(item for split in splits.values() for item in split), strict=True)
-    size = (resolution, resolution) if resolution else None
+    size = (keys.resolution, keys.resolution) if keys.resolution else None
     images = stacked(files, lambda i: read_picture(files[i], size))
     if (images == images[..., :1]).all():
         images = images[..., :1]

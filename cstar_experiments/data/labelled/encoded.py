@@ -12,13 +12,19 @@ import numpy as np
 from cstar_experiments.data.copies import RowDigests, joined
 from cstar_experiments.data.labelled.array_inputs import take
 from cstar_experiments.data.labelled.examples import Examples
-from cstar_experiments.data.labelled.inputs import Inputs
-from cstar_experiments.data.labelled.row_splits import RowSplit, SeenRows
+from cstar_experiments.data.labelled.inputs import Inputs, resized
+from cstar_experiments.data.labelled.keys import LabelledDataset as LabelledDataset
+from cstar_experiments.data.labelled.row_splits import (
+    RowSplit,
+    SeenRows,
+)
 from cstar_experiments.data.labelled.targets import Target
 from cstar_experiments.data.naming import listed
 from cstar_experiments.data.scaling import Scaling
+from cstar_experiments.errors import InputError
+from cstar_experiments.memory import require
 
-HELD_OUT = "a fifth is held out as the test split"
+_TEST_SPLIT_REMARK = "a fifth is held out as the test split"
 
 
 class Split(NamedTuple):
@@ -116,7 +122,7 @@ def encoded(
     """
     remarks = [*examples.remarks, *split.remarks]
     if "test" not in examples.sizes:
-        remarks.insert(0, HELD_OUT)
+        remarks.insert(0, _TEST_SPLIT_REMARK)
     inputs = inputs or examples.inputs.fitted(split.train, scaling, remarks)
     x, y = examples.inputs.encoded(inputs, remarks), examples.targets
     if examples.classes:
@@ -151,11 +157,30 @@ def encoded(
         is_test_drawn="test" not in examples.sizes,
         label_type=examples.label_type,
         overlap=split.overlap,
-        seen=partial(seen_rows, examples, inputs, split, earlier),
+        seen=partial(_seen_rows, examples, inputs, split, earlier),
     )
 
 
-def seen_rows(
+def resized_set(data: LabelledSet, resolution: int | None, source: object) -> LabelledSet:
+    if resolution is None:
+        return data
+    if data.inputs.are_rows and (resolution > 1 or data.shape[1] > 1):
+        raise InputError(
+            f"dataset.resolution resizes pictures, but {source} holds rows. If they are "
+            "pixels, give dataset.shape=[height,width] too."
+        )
+    count = sum(len(split.labels) for split in data.splits.values())
+    each = resolution**2 * data.shape[2] * data.train.images.itemsize
+    require(3 * count * each, f"{count:,} pictures of that size", "Lower dataset.resolution")
+    train, test, *val = (
+        Split(np.stack([resized(image, resolution) for image in images]), labels)
+        for images, labels in data.splits.values()
+    )
+    inputs = replace(data.inputs, shape=train.images.shape[1:], resolution=resolution)
+    return replace(data, train=train, test=test, val=val[0] if val else None, inputs=inputs)
+
+
+def _seen_rows(
     examples: Examples, inputs: Inputs, split: RowSplit, earlier: SeenRows | None = None
 ) -> SeenRows:
     """By the columns that the net reads, which are those that a warm start from it will."""

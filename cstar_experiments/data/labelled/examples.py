@@ -66,6 +66,11 @@ class Examples:
         place = list(self.sizes).index(split) if split in self.sizes else -1
         return np.flatnonzero(names == place)
 
+    @property
+    def outputs(self) -> int:
+        """The number of values to predict for each row, which is 0 for classes."""
+        return 0 if self.classes else self.targets.shape[1]
+
     @cached_property
     def strata(self) -> Strata:
         zeros = np.zeros(len(self.targets), int)

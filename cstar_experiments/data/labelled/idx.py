@@ -12,6 +12,7 @@ import numpy as np
 
 from cstar_experiments.data.labelled.array_inputs import ArrayInputs, array_examples
 from cstar_experiments.data.labelled.examples import Examples
+from cstar_experiments.data.labelled.keys import LabelledDataset
 from cstar_experiments.data.naming import listed, split_of
 from cstar_experiments.errors import InputError
 from cstar_experiments.memory import require
@@ -56,7 +57,9 @@ def idx_files(place: Path) -> list[Path] | None:
     return None
 
 
-def read_idx_set(files: list[Path]) -> Examples:
+def read_idx(place: Path, keys: LabelledDataset) -> Examples:
+    files = idx_files(place)
+    assert files
     arrays = [_read(path, axes) for path, axes in zip(files, (3, 1, 3, 1), strict=True)]
     if emnist := files[0].name.lower().startswith("emnist"):
         arrays[::2] = [images.swapaxes(1, 2) for images in arrays[::2]]

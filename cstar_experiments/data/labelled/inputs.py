@@ -1,5 +1,6 @@
 """What is done to raw inputs before a net sees them. A run stores it, and prediction repeats it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -8,7 +9,6 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image
 
-from cstar_experiments.data.labelled.layouts import arranged
 from cstar_experiments.data.pictures.files import fit_picture, read_picture
 from cstar_experiments.data.scaling import FARTHEST, LARGEST
 from cstar_experiments.data.tables.columns import Columns
@@ -177,3 +177,27 @@ def resized(image: np.ndarray, resolution: int | None) -> np.ndarray:
         return image
     channels = np.moveaxis(image, -1, 0)
     return np.stack([fit_picture(plane, (resolution, resolution)) for plane in channels], -1)
+
+
+def arranged(
+    source: object, items: np.ndarray, shape: Sequence[int] | None, channels: str | None
+) -> np.ndarray:
+    """Rows become pictures of `shape`; without one, they stay rows, of height 1."""
+    if shape and items.ndim == 2:
+        height, width, depth = (*shape, 1)[:3]
+        if items.shape[1] != math.prod(shape):
+            raise InputError(
+                f"dataset.shape is {list(shape)}, which takes {math.prod(shape):,} values, but "
+                f"the rows of {source} have {items.shape[1]:,}."
+            )
+        stored = (depth, height, width) if channels == "first" else (height, width, depth)
+        items = items.reshape(-1, *stored)
+    if items.ndim == 4 and channels == "first":
+        items = items.transpose(0, 2, 3, 1)
+    items = np.expand_dims(items, {2: (1, 3), 3: (3,), 4: ()}[items.ndim])
+    if shape and items.shape[1 : len(shape) + 1] != tuple(shape):
+        raise InputError(
+            f"dataset.shape is {list(shape)}, but the items in {source} have shape "
+            f"{list(items.shape[1:])}. Only rows take a shape; dataset.resolution resizes."
+        )
+    return items

@@ -1,12 +1,17 @@
-"""Which reader a user's file or folder needs."""
+"""The formats that `dataset.path` may have, as one table.
 
-from collections.abc import Iterable
+To add a format, write a function from a path and the `dataset.*` keys to `Examples`, and give it a
+row in `FORMATS`. Most readers need only load arrays and pass them to `array_examples`.
+"""
+
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
-from cstar_experiments.data.labelled import cifar, idx
-from cstar_experiments.data.labelled.array_files import read_arrays
+from cstar_experiments.data.labelled.array_files import cifar_folder, read_arrays, read_cifar
 from cstar_experiments.data.labelled.class_folders import picture_folders, read_class_folders
 from cstar_experiments.data.labelled.examples import Examples
+from cstar_experiments.data.labelled.idx import idx_files, read_idx
 from cstar_experiments.data.labelled.keys import ARRAY_KEYS, TABLE_KEYS, LabelledDataset
 from cstar_experiments.data.labelled.tfds_sets import read_tfds, tfds_version
 from cstar_experiments.data.naming import split_of
@@ -17,38 +22,98 @@ from cstar_experiments.errors import InputError
 _PICKLES = (".pkl", ".pickle", ".p", ".pt", ".pth", ".joblib")
 _WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".ods", ".numbers")
 _ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".7z", ".rar")
+_ALL_KEYS = TABLE_KEYS + ARRAY_KEYS
+
+
+class Format(NamedTuple):
+    """A way of storing labelled data in a file or a folder."""
+
+    name: str
+    #: Returns a true value if the path has this format.
+    matches: Callable[[Path], object]
+    read: Callable[[Path, LabelledDataset], Examples]
+    #: Which of `TABLE_KEYS` and `ARRAY_KEYS` the reader obeys. The others are refused.
+    keys: tuple[str, ...] = ()
+    #: Whether the row applies only if `dataset.target` is set.
+    needs_target: bool = False
+
+
+def _files(place: Path) -> list[Path]:
+    """The visible files directly in a folder, or else the file itself."""
+    paths = sorted(place.glob("[!.]*")) if place.is_dir() else [place]
+    return [path for path in paths if not path.is_dir()]
+
+
+def _has_tables(place: Path) -> bool:
+    return any(map(is_table, _files(place)))
+
+
+def _is_tabular(place: Path) -> bool:
+    """Whether it is a file that may be a table, or a folder with tables and no arrays."""
+    if not place.is_dir():
+        return may_be_table(place)
+    return _has_tables(place) and not _array_files(place)
+
+
+def _table_files(place: Path) -> list[Path]:
+    """In a folder, a file such as `.txt` counts only if it names a split and no CSV is there."""
+    candidates = [file for file in _files(place) if may_be_table(file)]
+    if not place.is_dir():
+        return candidates
+    tables = [file for file in candidates if is_table(file)]
+    return tables or [file for file in candidates if split_of(file.name)]
+
+
+def _read_tables(place: Path, keys: LabelledDataset) -> Examples:
+    return read_tables(place, _table_files(place), keys)
+
+
+def _array_files(place: Path) -> list[Path]:
+    return [file for file in _files(place) if file.suffix.lower() in (".npz", ".npy")]
+
+
+def _read_arrays(place: Path, keys: LabelledDataset) -> Examples:
+    return read_arrays(place, _array_files(place), keys)
+
+
+def _has_classes(place: Path) -> bool:
+    """Whether it has the folders of a set of pictures, beside which other files are strays."""
+    found = picture_folders(place) if place.is_dir() else {}
+    return len(found) > 1 or any(len(picture_folders(path)) > 1 for path in found.values())
+
+
+#: In order of precedence, since a folder may hold files of several formats.
+FORMATS = [
+    Format("tables with a target", _has_tables, _read_tables, _ALL_KEYS, needs_target=True),
+    Format("IDX", idx_files, read_idx),
+    Format("CIFAR", cifar_folder, read_cifar),
+    Format("TFDS", tfds_version, read_tfds),
+    Format("class folders", _has_classes, read_class_folders),
+    Format("tables", _is_tabular, _read_tables, _ALL_KEYS),
+    Format("a text file for each split", _table_files, _read_tables, _ALL_KEYS, needs_target=True),
+    Format("NumPy arrays", _array_files, _read_arrays, ARRAY_KEYS),
+]
 
 
 def read_place(place: Path, keys: LabelledDataset) -> Examples:
-    files = sorted(place.glob("[!.]*")) if place.is_dir() else [place]
-    files = [file for file in files if not file.is_dir()]
-    tables = [file for file in files if is_table(file)]
-    arrays = [file for file in files if file.suffix.lower() in (".npz", ".npy")]
-    binary, batches = idx.idx_files(place), cifar.batch_folder(place)
-    prepared = place.is_dir() and tfds_version(place)
-    if tables and keys.target:
-        return read_tables(place, tables, keys)
-    if not (binary or batches or prepared or _has_classes(place)):
-        if tables and not arrays:
-            return read_tables(place, tables, keys)
-        plain = [file for file in files if may_be_table(file)]
-        if plain and not place.is_dir():
-            return read_tables(place, plain, keys)
-        if keys.target and (splits := [file for file in plain if split_of(file.name)]):
-            return read_tables(place, splits, keys)
-        if not arrays:
-            _refuse_other_formats(files)
-        if arrays or not place.is_dir():
-            refuse_keys(keys, place, TABLE_KEYS)
-            return read_arrays(place, arrays or files, keys)
-    refuse_keys(keys, place, TABLE_KEYS + ARRAY_KEYS)
-    if binary:
-        return idx.read_idx_set(binary)
-    if batches:
-        return cifar.read_cifar(batches)
-    if prepared:
-        return read_tfds(prepared, keys.resolution)
-    return read_class_folders(place, keys.resolution)
+    """Reads a file or a folder with the first of `FORMATS` that matches it.
+
+    If none does, a folder is tried as class folders and a file as an `.npz`, whose readers say
+    what they miss.
+    """
+    # These raise for an incomplete or ambiguous set, whatever else the folder holds.
+    for check in (idx_files, cifar_folder, tfds_version):
+        check(place)
+    for known in FORMATS:
+        if (keys.target or not known.needs_target) and known.matches(place):
+            refuse_keys(keys, place, [key for key in _ALL_KEYS if key not in known.keys])
+            return known.read(place, keys)
+    _refuse_other_formats(_files(place))
+    if place.is_dir():
+        refuse_keys(keys, place, _ALL_KEYS)
+        return read_class_folders(place, keys)
+    refuse_keys(keys, place, TABLE_KEYS)
+    return read_arrays(place, [place], keys)
 
 
 def refuse_keys(keys: LabelledDataset, source: object, names: Iterable[str]) -> None:
@@ -59,12 +124,6 @@ def refuse_keys(keys: LabelledDataset, source: object, names: Iterable[str]) -> 
                 f"dataset.{name} is for {kinds}, which {source} is not. Leave it out, or point "
                 "dataset.path at one."
             )
-
-
-def _has_classes(place: Path) -> bool:
-    """Whether it has the folders of a set of pictures, beside which other files are strays."""
-    found = picture_folders(place) if place.is_dir() else {}
-    return len(found) > 1 or any(len(picture_folders(path)) > 1 for path in found.values())
 
 
 def _refuse_other_formats(files: list[Path]) -> None:

@@ -84,7 +84,7 @@ def split_rows(
         def choose(split: str, rows: np.ndarray, count: int) -> np.ndarray:
             return _held_out(examples, split, rows, count, bundles, barred.get(split))
 
-        return _divided(examples, val_size, choose)
+        return divide_rows(examples, val_size, choose)
 
     found = holding_out({})
     if seen and (barred := _barred(examples, found, seen, by_chance)):
@@ -94,16 +94,7 @@ def split_rows(
     return RowSplit(found.train, found.val, found.test, tuple(remarks), overlap)
 
 
-def unchecked_split(examples: Examples, val_size: ValSize) -> RowSplit:
-    """The start of each shuffled order, which is how runs without a `rows.npz` were split."""
-
-    def choose(split: str, rows: np.ndarray, count: int) -> np.ndarray:
-        return rows[interleaved(examples.strata.take(rows))[:count]]
-
-    return _divided(examples, val_size, choose)
-
-
-def _divided(
+def divide_rows(
     examples: Examples, val_size: ValSize, choose: Callable[[str, np.ndarray, int], np.ndarray]
 ) -> RowSplit:
     train, val, test = map(examples.rows, ("train", "val", "test"))

@@ -9,8 +9,8 @@ import numpy as np
 from cstar_experiments.data.copies import joined
 from cstar_experiments.data.labelled.encoded import Split
 from cstar_experiments.data.labelled.inputs import scaled
+from cstar_experiments.data.labelled.keys import LabelledDataset
 from cstar_experiments.data.labelled.loading import (
-    LabelledDataset,
     Purpose,
     data_notes,
     load_labelled,
@@ -52,11 +52,8 @@ class Splits:
         if len({(data.shape, len(data.classes)) for data in self.sets.values()}) > 1:
             raise InputError(f"{', '.join(self.sets)} differ in picture size or number of classes.")
         self.first = first = loaded[0][1]
-        for name, data in self.sets.items() if len(self.sets) > 1 else ():
-            if data.target or data.groups or data.inputs.columns or data.inputs.mean:
-                raise InputError(f"dataset.parts takes classified pictures, which {name} is not.")
-            if bool(data.val) != bool(first.val):
-                raise InputError(f"Only some of {', '.join(self.sets)} have a validation split.")
+        if len(self.sets) > 1:
+            self._check_combinable()
         self.labels = np.concatenate([split.labels for split in self._stored()])
         self.nbytes = sum(split.images.nbytes for split in self._stored())
         self.strata = Strata.of(np.zeros(len(self.labels), int) if first.target else self.labels)
@@ -127,6 +124,13 @@ class Splits:
         """For a run that `keep_best` makes depend on the curve's sample of validation items."""
         self._compare(self._start(part.val, CURVE_ITEMS), part.val)
 
+    def _check_combinable(self) -> None:
+        for name, data in self.sets.items():
+            if data.target or data.groups or data.inputs.columns or data.inputs.mean:
+                raise InputError(f"dataset.parts takes classified pictures, which {name} is not.")
+            if bool(data.val) != bool(self.first.val):
+                raise InputError(f"Only some of {', '.join(self.sets)} have a validation split.")
+
     def _shuffled(self, items: np.ndarray) -> np.ndarray:
         return items[interleaved(self.strata.take(items))]
 
@@ -138,7 +142,8 @@ class Splits:
 
     def _compare(self, chosen: np.ndarray, order: np.ndarray) -> np.ndarray:
         """Returns the `chosen`, and notes if they are not the start of the `order`."""
-        self.is_revised |= not np.array_equal(chosen, order[: len(chosen)])
+        if not np.array_equal(chosen, order[: len(chosen)]):
+            self.is_revised = True
         return chosen
 
     def _evenly_spaced(self, items: np.ndarray) -> np.ndarray:

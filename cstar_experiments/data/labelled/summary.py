@@ -33,7 +33,7 @@ def describe_set(data: LabelledSet) -> str:
             items += f" ({number_of(data.shape[1], 'input')})"
     elif inputs.are_rows:
         items = f"rows of {number_of(data.shape[1], 'number')}"
-    parts = [f"{', '.join(counts[:-1])} and {counts[-1]} {items}, {_scaling(inputs)}"]
+    parts = [f"{', '.join(counts[:-1])} and {counts[-1]} {items}, {_describe_scaling(inputs)}"]
     if data.target:
         values = data.target.in_units(data.train.labels)
         pairs = zip(values.mean(0), values.std(0), strict=True)
@@ -53,7 +53,7 @@ def describe_set(data: LabelledSet) -> str:
     return "; ".join([*parts, *data.remarks, *filter(None, [data.overlap])]) + "."
 
 
-def _scaling(inputs: Inputs) -> str:
+def _describe_scaling(inputs: Inputs) -> str:
     if not (inputs.mean and inputs.scale):
         return f"divided by {inputs.divisor:g}"
     factors = set(inputs.scale) - {1.0}
@@ -67,27 +67,31 @@ def draw_samples(data: LabelledSet, path: Path) -> None:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    rows = data.inputs.are_rows
-    lines = [1 if rows or name != "train" else 3 for name in data.splits]
+    are_rows = data.inputs.are_rows
+    lines = [1 if are_rows or name != "train" else 3 for name in data.splits]
     # A name may hold a dollar sign, or letters that the font lacks.
     with rc_context({"text.parse_math": False}), warnings.catch_warnings(action="ignore"):
-        height = sum(lines) * (2.1 if rows else 1.4) + 0.3 * len(lines)
+        height = sum(lines) * (2.1 if are_rows else 1.4) + 0.3 * len(lines)
         figure = Figure(figsize=(12, height), layout="constrained")
         panels = figure.subfigures(len(lines), squeeze=False, height_ratios=np.add(lines, 0.2))
         for panel, (name, split), count in zip(
             panels.flat, data.splits.items(), lines, strict=True
         ):
             title = f"{WORDS[name].capitalize()}: {len(split.labels):,}"
-            more = f" (the first {_COLUMNS} columns)" * (len(_names(data.inputs)) > _COLUMNS)
-            panel.suptitle(title + more * rows, fontweight="bold")
-            (_rows if rows else _pictures)(panel, data, split, _ROWS if rows else count * _ACROSS)
+            if are_rows and len(_column_names(data.inputs)) > _COLUMNS:
+                title += f" (the first {_COLUMNS} columns)"
+            panel.suptitle(title, fontweight="bold")
+            if are_rows:
+                _draw_rows(panel, data, split, _ROWS)
+            else:
+                _draw_pictures(panel, data, split, count * _ACROSS)
         try:
             figure.savefig(path, format="png", dpi=100)
         except OSError as error:
             raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
-def _chosen(data: LabelledSet, split: Split, count: int) -> dict[int, str]:
+def _shown_items(data: LabelledSet, split: Split, count: int) -> dict[int, str]:
     """Items with their labels: the classes in turn, so that a rare one is seen too."""
     if data.target:
         items = sample(Strata.of(np.zeros(len(split.labels), int)), count)
@@ -98,9 +102,9 @@ def _chosen(data: LabelledSet, split: Split, count: int) -> dict[int, str]:
     return {item: data.classes[split.labels[item]] for item in turns[:count]}
 
 
-def _pictures(panel: Any, data: LabelledSet, split: Split, count: int) -> None:
+def _draw_pictures(panel: Any, data: LabelledSet, split: Split, count: int) -> None:
     grid = panel.add_gridspec(count // _ACROSS, _ACROSS)
-    chosen = _chosen(data, split, count)
+    chosen = _shown_items(data, split, count)
     pictures = scaled(split.images[list(chosen)])
     low = min(pictures.min(), 0)
     for place, (picture, label) in enumerate(zip(pictures, chosen.values(), strict=True)):
@@ -111,12 +115,12 @@ def _pictures(panel: Any, data: LabelledSet, split: Split, count: int) -> None:
         axes.set_title(label[:16], fontsize=9)
 
 
-def _rows(panel: Any, data: LabelledSet, split: Split, count: int) -> None:
+def _draw_rows(panel: Any, data: LabelledSet, split: Split, count: int) -> None:
     """In the file's units again."""
-    inputs, names = data.inputs, _names(data.inputs)[:_COLUMNS]
+    inputs, names = data.inputs, _column_names(data.inputs)[:_COLUMNS]
     meanings = inputs.columns.inputs() if inputs.columns else [(name, "") for name in names]
     cells, gapped = [], len(inputs.columns.gapped) if inputs.columns else 0
-    for item, label in _chosen(data, split, count).items():
+    for item, label in _shown_items(data, split, count).items():
         row = scaled(split.images[item]).ravel()
         # Rounding hides what float32 has added to a zero.
         row = (row * np.array(inputs.scale or inputs.divisor) + np.array(inputs.mean or 0)).round(5)
@@ -137,5 +141,5 @@ def _rows(panel: Any, data: LabelledSet, split: Split, count: int) -> None:
     table.set_fontsize(9)
 
 
-def _names(inputs: Inputs) -> list[str]:
+def _column_names(inputs: Inputs) -> list[str]:
     return list(inputs.columns.names) if inputs.columns else list(map(str, range(inputs.shape[1])))

@@ -94,10 +94,11 @@ def as_classes(
     for split, y in labels.items():
         seen, codes = np.unique(y, return_inverse=True)
         if unseen := [name for name in named(seen) if name not in classes]:
-            hint = " If the labels are amounts, pass dataset.predict=values."
+            is_number = unseen[0].lstrip("-").isdecimal()
+            hint = " If the labels are amounts, pass dataset.predict=values." if is_number else ""
             raise InputError(
                 f"In {source}, the {WORDS[split]} class '{unseen[0]}' has no training images or "
-                f"rows.{hint * unseen[0].lstrip('-').isdecimal()}"
+                f"rows.{hint}"
             )
         positions[split] = np.array([classes[name] for name in named(seen)], np.int32)[codes]
     return positions, tuple(classes)

@@ -10,6 +10,7 @@ from cstar_experiments.data.labelled.array_inputs import array_examples
 from cstar_experiments.data.labelled.class_folders import by_split, stacked
 from cstar_experiments.data.labelled.examples import Examples
 from cstar_experiments.data.labelled.inputs import resized
+from cstar_experiments.data.labelled.keys import LabelledDataset
 from cstar_experiments.data.naming import SPLITS, listed, with_test
 from cstar_experiments.errors import InputError
 
@@ -24,34 +25,36 @@ def tfds_version(folder: Path) -> Path | None:
     return max(versions, key=lambda path: [n.zfill(9) for n in path.name.split(".")], default=None)
 
 
-def read_tfds(folder: Path, resolution: int | None) -> Examples:
+def read_tfds(place: Path, keys: LabelledDataset) -> Examples:
     import tensorflow_datasets as tfds
 
-    remarks: list[str] = []
+    folder = tfds_version(place)
+    assert folder
     try:
         info = tfds.builder_from_directory(folder).info
-        keys = info.supervised_keys or ("image", "label")
-        if "train" not in info.splits or any(key not in info.features for key in keys):
+        features = info.supervised_keys or ("image", "label")
+        if "train" not in info.splits or any(key not in info.features for key in features):
             raise InputError(f"{folder} is not an image classification set with a train split.")
+        image_key, label_key = features[:2]
         splits, unused = {}, set(map(str, info.splits))
         for split, known in SPLITS.items():
             if name := next((name for name in known if name in unused), None):
                 found = _examples(info, name)
-                if split == "train" or min(example[keys[1]] for example in found) >= 0:
+                if split == "train" or min(example[label_key] for example in found) >= 0:
                     splits[split] = found
                     unused.remove(name)
     except InputError:
         raise
     except Exception as error:  # TFDS, protobuf and ArrayRecord each raise their own kinds.
         raise InputError(f"Cannot read the TFDS set in {folder}: {error}") from error
-    remarks += [f"passed over the splits {listed(sorted(unused))}"] * bool(unused)
+    remarks = [f"passed over the splits {listed(sorted(unused))}"] if unused else []
     splits = with_test(splits, remarks)
     examples = [example for split in splits.values() for example in split]
     places = [f"example {i} of {folder}" for i in range(len(examples))]
-    images = stacked(places, lambda i: resized(examples[i][keys[0]], resolution))
-    labels = np.array([example[keys[1]] for example in examples])
+    images = stacked(places, lambda i: resized(examples[i][image_key], keys.resolution))
+    labels = np.array([example[label_key] for example in examples])
     data = array_examples(folder, by_split(splits, images, labels))
-    words = getattr(info.features[keys[1]], "names", None)
+    words = getattr(info.features[label_key], "names", None)
     if words and (names := [words[int(label)] for label in data.classes]) != list(data.classes):
         data = data.named(names)
     return data.remarking(*remarks)

@@ -3,13 +3,15 @@
 A pose is a 4 × 4 camera-to-world matrix; the camera has x right and y up, and looks along −z.
 """
 
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cstar_experiments.data.scenes.lenses import distort, undistort, widest_radius
+_NEWTON_STEPS = 50
+_TOLERANCE = 1e-10
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Camera:
     row: float
     #: The vertical focal length over the horizontal one, which is `focal`.
     aspect: float = 1.0
-    #: The lens, as `lenses.distort` defines it.
+    #: The lens, as `_distort` defines it.
     k1: float = 0.0
     k2: float = 0.0
     k3: float = 0.0
@@ -82,7 +84,7 @@ class Camera:
         """The rays through places in the picture, or NaN where the lens sends none."""
         x, y = (columns - self.column) / self.focal, (self.row - rows) / (self.focal * self.aspect)
         if self.fisheye or any(self.coefficients):
-            points = undistort(x - 1j * y, self.coefficients, self.fisheye)
+            points = _undistort(x - 1j * y, self.coefficients, self.fisheye)
             x, y = points.real, -points.imag
         return np.stack([x, y, -np.ones_like(x)], axis=-1)
 
@@ -90,8 +92,8 @@ class Camera:
         """The rows and the columns that rays with z = −1 hit, or NaN if the lens misses them."""
         points = directions[..., 0] - 1j * directions[..., 1]
         radii = np.arctan(abs(points)) if self.fisheye else abs(points)
-        points = np.where(radii < widest_radius(self.coefficients), points, np.nan)
-        points = self.focal * distort(points, self.coefficients, self.fisheye)
+        points = np.where(radii < _widest_radius(self.coefficients), points, np.nan)
+        points = self.focal * _distort(points, self.coefficients, self.fisheye)
         return np.stack([self.row + self.aspect * points.imag, self.column + points.real])
 
     def outline(self, count: int = 17) -> np.ndarray:
@@ -133,3 +135,59 @@ def upright_axis(poses: np.ndarray) -> np.ndarray:
     # The small second term settles the choice when all the x axes are parallel.
     axis = np.linalg.eigh(rights.T @ rights - 1e-6 * np.outer(mean_up, mean_up))[1][:, 0]
     return axis if axis @ mean_up >= 0 else -axis
+
+
+def _distort(points: np.ndarray, coefficients: Sequence[float], fisheye: bool) -> np.ndarray:
+    """Where the lens puts each point. The coefficients are k1, k2, k3, k4, p1 and p2.
+
+    A radius r becomes r (1 + k1 r² + k2 r⁴ + k3 r⁶ + k4 r⁸). A fisheye has arctan r in place of r.
+
+    >>> _distort(np.array([0.5 + 0j]), [0.2, 0, 0, 0, 0, 0], fisheye=False).real.round(6).tolist()
+    [0.525]
+    """
+    *radial, p1, p2 = coefficients
+    if fisheye:
+        points = np.arctan(abs(points)) * np.sign(points)
+    x, y, square = points.real, points.imag, abs(points) ** 2
+    across = 2 * p1 * x * y + p2 * (square + 2 * x * x)
+    down = 2 * p2 * x * y + p1 * (square + 2 * y * y)
+    return points * np.polynomial.polynomial.polyval(square, [1, *radial]) + across + 1j * down
+
+
+def _undistort(seen: np.ndarray, coefficients: Sequence[float], fisheye: bool) -> np.ndarray:
+    """The points that the lens puts at `seen`, by Newton's method, or NaN where there is none."""
+
+    def bend(points: np.ndarray) -> np.ndarray:
+        return _distort(points, coefficients, fisheye=False)
+
+    points, step = seen, 1e-6
+    with np.errstate(all="ignore"):
+        for _ in range(_NEWTON_STEPS):
+            bent = bend(points)
+            miss = seen - bent
+            if (abs(miss) < _TOLERANCE).all():
+                break
+            along_x, along_y = ((bend(points + step * axis) - bent) / step for axis in (1, 1j))
+            # Cramer's rule for miss = a along_x + b along_y.
+            a, b = _cross(miss, along_y), _cross(along_x, miss)
+            points = points + (a + 1j * b) / _cross(along_x, along_y)
+        reach = min(_widest_radius(coefficients), np.pi / 2 if fisheye else np.inf)
+        points = np.where((abs(miss) < _TOLERANCE) & (abs(points) < reach), points, np.nan)
+        return np.tan(abs(points)) * np.sign(points) if fisheye else points
+
+
+def _widest_radius(coefficients: Sequence[float]) -> float:
+    """The radius at which the polynomial turns back. Beyond it, the model describes no lens.
+
+    >>> [round(_widest_radius([-1 / 12, 0, 0, k4]), 6) for k4 in (0, 1e-320)]
+    [2.0, 2.0]
+    """
+    slope = np.array([1, *coefficients[:4]]) * [1, 3, 5, 7, 9]
+    # The roots in 1 / r², whose leading coefficient is 1. In r², a tiny k would overflow them.
+    roots = np.roots(slope)
+    largest = float(roots.real[np.isreal(roots)].max(initial=0))
+    return largest**-0.5 if largest else np.inf
+
+
+def _cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return (first.conj() * second).imag

@@ -2,22 +2,31 @@
 
 import hashlib
 import io
+import json
+import re
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import trimesh
+from filelock import FileLock
+from PIL import Image
 
-from cstar_experiments.data.scenes.cameras import Camera, rays
-from cstar_experiments.data.scenes.gltf_colours import Gltf
-from cstar_experiments.data.scenes.mesh_assets import Assets, tidied
-from cstar_experiments.data.scenes.paints import Paint, paint_of
+from cstar_experiments.data.scenes.cameras import Camera, orbit_pose, rays
+from cstar_experiments.data.scenes.mesh_colours import Assets, Gltf, Paint, paint_of, tidied
 from cstar_experiments.errors import InputError
 
 RADIUS = 1.3
 
 _LIGHT = np.array([0.36, -0.48, 0.8])
 _Y_UP_TO_Z_UP = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])
+
+VIEWS = 50
+DISTANCE = 4.0
+ANGLE = 0.6911
+#: Raised whenever the same mesh would be rendered differently.
+_REVISION = 2
 
 
 class Model:
@@ -106,3 +115,33 @@ def _twins(corners: np.ndarray, normals: np.ndarray) -> np.ndarray:
     by_side = np.stack([first, first])
     by_side[side, place] = np.arange(len(corners))
     return by_side[1 - side, place]
+
+
+def cached_views(model: Model, name: str, size: int, cache: Path) -> Path:
+    """The folder under `cache` that holds the model's views, of `size` × `size` pixels."""
+    label = re.sub(r"\W+", "_", name)[:40]
+    folder = cache / f"{label}-{size}px-v{_REVISION}-{model.fingerprint()[:16]}"
+    try:
+        if not folder.is_dir():
+            cache.mkdir(parents=True, exist_ok=True)
+            with FileLock(cache / f".{folder.name}.lock"):
+                if not folder.is_dir():
+                    _write_views(model, size, cache / f".{folder.name}").rename(folder)
+    except OSError as error:
+        raise InputError(f"Cannot keep the views of {name} in {cache}: {error}.") from error
+    return folder
+
+
+def _write_views(model: Model, size: int, folder: Path) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    camera = Camera.with_angle(size, size, ANGLE)
+    # Uniform over the upper half of the sphere, short of the pole.
+    turns, heights = np.random.default_rng(0).uniform([0, 0], [360, 0.95], (VIEWS, 2)).T
+    frames = []
+    for index, (azimuth, height) in enumerate(zip(turns, heights, strict=True)):
+        pose = orbit_pose(azimuth, np.degrees(np.arcsin(height)), DISTANCE).round(8)
+        Image.fromarray(model.photograph(camera, pose)).save(folder / f"r_{index}.png")
+        frames.append({"file_path": f"./r_{index}", "transform_matrix": pose.tolist()})
+    (folder / "transforms.json").write_text(json.dumps({"camera_angle_x": ANGLE, "frames": frames}))
+    return folder

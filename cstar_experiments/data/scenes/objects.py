@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+from cstar_experiments.data.pictures.files import visible_entries
 from cstar_experiments.data.scenes.placement import Placement, check_depths, place
-from cstar_experiments.data.scenes.transforms_files import NAMES
-from cstar_experiments.data.scenes.view_formats import holds_views, read_capture
+from cstar_experiments.data.scenes.view_formats import TRANSFORMS_FILES, holds_views, read_capture
 from cstar_experiments.data.scenes.views import Views, read_views
 from cstar_experiments.errors import InputError
 from cstar_experiments.settings import Dataset, cache_dir
@@ -109,8 +109,7 @@ def object_views(source: Path | int, resolution: int, cache: Path) -> tuple[str,
     if isinstance(source, Path) and source.is_dir():
         return source.resolve().name, source, []
     from cstar_experiments.data.generated.simple_chairs import simple_chair
-    from cstar_experiments.data.scenes.mesh_views import cached_views
-    from cstar_experiments.data.scenes.meshes import read_model
+    from cstar_experiments.data.scenes.meshes import cached_views, read_model
 
     if isinstance(source, Path):
         name, model = _mesh_name(source.resolve()), read_model(source)
@@ -145,13 +144,13 @@ def _announce_built_in(location: Path) -> None:
 
 def _objects(path: Path, depth: int) -> Iterator[Path]:
     if path.is_file():
-        if path.suffix.lower() == ".json" and path.name.lower() not in NAMES:
+        if path.suffix.lower() == ".json" and path.name.lower() not in TRANSFORMS_FILES:
             raise InputError(f"{path} is not read under that name. Call it transforms.json.")
-        yield path.parent if path.name.lower() in (*NAMES, "intrinsics.txt") else path
+        yield path.parent if path.name.lower() in (*TRANSFORMS_FILES, "intrinsics.txt") else path
     elif holds_views(path):
         yield path
     else:
-        entries = _entries(path)
+        entries = visible_entries(path)
         for entry in entries:
             if entry.is_dir() and depth:
                 yield from _objects(entry, depth - 1)
@@ -159,14 +158,6 @@ def _objects(path: Path, depth: int) -> Iterator[Path]:
                 copies = (other for other in _meshes(entries) if other.stem == entry.stem)
                 if entry == min(copies, key=lambda file: _MESH_SUFFIXES.index(file.suffix.lower())):
                     yield entry
-
-
-def _entries(folder: Path) -> list[Path]:
-    try:
-        entries = sorted(folder.iterdir(), key=lambda entry: entry.name)
-    except OSError as error:
-        raise InputError(f"Cannot read the folder {folder}: {error.strerror}.") from error
-    return [entry for entry in entries if not entry.name.startswith(".")]
 
 
 def _meshes(entries: list[Path]) -> list[Path]:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from cstar_experiments.data.naming import counted, first_few
 from cstar_experiments.data.scenes.cameras import orbit_pose, rays, upright_axis
-from cstar_experiments.data.scenes.frames import counted
 from cstar_experiments.data.scenes.objects import Scene
 from cstar_experiments.errors import InputError
 
@@ -20,17 +20,19 @@ _SPLITS = {"fitted": "#0072B2", "held out": "#D55E00"}
 
 def describe_scenes(scenes: Sequence[Scene]) -> str:
     """One line. Depths are in the units of the files, as the keys `near` and `far` are."""
-    names = ", ".join(scene.name for scene in scenes[:SHOWN]) + ", …" * (len(scenes) > SHOWN)
+    names = first_few([scene.name for scene in scenes], SHOWN)
+    each = " each" if len(scenes) > 1 else ""
     camera = scenes[0].train.camera
     near, far = zip(*map(_depths, scenes), strict=True)
     parts = [
         f"{counted(len(scenes), 'object')} ({names}): "
         f"{_span(len(scene.train) for scene in scenes)} training and "
-        f"{_span(len(scene.test) for scene in scenes)} test views{' each' * (len(scenes) > 1)} "
+        f"{_span(len(scene.test) for scene in scenes)} test views{each} "
         f"of {camera.width} × {camera.height} pixels, near {_span(near)}, far {_span(far)}"
     ]
     remarks = [(scene.name, remark) for scene in scenes if (remark := _remark(scene))]
-    parts += [f"{name}: " * (len(scenes) > 1) + remark for name, remark in remarks[:SHOWN]]
+    for name, remark in remarks[:SHOWN]:
+        parts.append(f"{name}: {remark}" if len(scenes) > 1 else remark)
     if rest := remarks[SHOWN:]:
         parts.append(f"and {counted(len(rest), 'more object')} with changes or parts passed over")
     return " ".join("; ".join(parts).split()) + "."
@@ -110,8 +112,8 @@ def _depths(scene: Scene) -> tuple[float, float]:
 
 
 def _span(values: Iterable[float]) -> str:
-    low, *_, high = sorted(values) * 2
-    ends = (str(end) if isinstance(end, int) else f"{end:.4g}" for end in (low, high))
+    ordered = sorted(values)
+    ends = (str(end) if isinstance(end, int) else f"{end:.4g}" for end in (ordered[0], ordered[-1]))
     return " to ".join(dict.fromkeys(ends))
 
 

@@ -1,6 +1,8 @@
 """The pictures of frames at one size, with the one camera that gives all their rays."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -8,11 +10,18 @@ from scipy.ndimage import map_coordinates
 
 from cstar_experiments.data.pictures.files import fit_picture, read_picture
 from cstar_experiments.data.scenes.cameras import Camera
-from cstar_experiments.data.scenes.frames import Frame
+from cstar_experiments.data.scenes.intrinsics import Intrinsics
 from cstar_experiments.errors import InputError
 
 #: A camera for frames that differ is narrowed in steps of 1 %, to a third of its width at most.
 _ZOOMS = 1.01 ** np.arange(111)
+
+
+class Frame(NamedTuple):
+    picture: Path
+    pose: np.ndarray
+    #: SRN states its camera in full. That of a transforms file depends on the picture's size.
+    camera: Camera | Intrinsics
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -193,14 +193,13 @@ class Table:
         has lost its spelling, a cell matches the one category that it equals.
         """
         found = self.cells(name)
-        exact = {text: place for place, text in enumerate(known)}
-        alike: dict[object, list[int]] = {}
-        for text, place in exact.items():
-            alike.setdefault(self._value_key(text), []).append(place)
+        if self.version == 1:
+            return _positions_in_version_1(found, known)
+        exact, alike = _lookups(known, self._value_key)
         places = []
         for code, text in enumerate(self._texts(found, gaps)):
             equal = alike.get(self._value_key(text), [])
-            is_spelt = isinstance(found.cells[code], str) or self.version == 1
+            is_spelt = isinstance(found.cells[code], str)
             if not text:
                 places.append(-1)
             elif is_spelt and text in exact:
@@ -214,7 +213,7 @@ class Table:
                 fault += "or read the column as text"
                 raise self.refusal(name, (found.codes == code).argmax(), fault)
         # Where NA is a category, pandas has turned it into NaN.
-        lost = [place for text, place in exact.items() if text in GAPS and self.version > 1]
+        lost = [place for text, place in exact.items() if text in GAPS]
         return np.array([*places, lost[0] if len(lost) == 1 else -1])[found.codes]
 
     def _parsed(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -258,10 +257,34 @@ class Table:
 
     def _value_key(self, text: str) -> object:
         """Equal for the spellings of one value. A frame holds 7 where its file has 007."""
-        if self.version == 1:
-            return text.lstrip("0") if text.isdecimal() else _spelling_key(text)
         number = plain_number(text, "") or plain_number(text, self.decimal)
         return Decimal(number) if number else _spelling_key(text)
+
+
+def _lookups(
+    known: Sequence[str], key: Callable[[str], object]
+) -> tuple[dict[str, int], dict[object, list[int]]]:
+    """The position of each category by its exact text, and the positions that share each `key`."""
+    exact = {text: place for place, text in enumerate(known)}
+    alike: dict[object, list[int]] = {}
+    for text, place in exact.items():
+        alike.setdefault(key(text), []).append(place)
+    return exact, alike
+
+
+def _positions_in_version_1(found: Cells, known: Sequence[str]) -> np.ndarray:
+    """`Table.positions` for runs that were stored under version 1 of the rule."""
+
+    def key(text: str) -> str:
+        return text.lstrip("0") if text.isdecimal() else _spelling_key(text)
+
+    exact, alike = _lookups(known, key)
+    places = []
+    for text in map(tidy, found.cells):
+        equal = alike.get(key(text), [])
+        nearest = equal[0] if len(equal) == 1 else -2
+        places.append(exact.get(text, nearest) if text else -1)
+    return np.array([*places, -1])[found.codes]
 
 
 def _spelling_key(text: str) -> str:

@@ -11,8 +11,13 @@ import numpy as np
 from cstar_experiments.data.naming import listed, number_of
 from cstar_experiments.data.scaling import FARTHEST
 from cstar_experiments.data.tables.cells import Table
-from cstar_experiments.data.tables.files import Reading, from_frame, may_be_table, read_table
-from cstar_experiments.data.tables.totals import without_totals
+from cstar_experiments.data.tables.files import (
+    Reading,
+    from_frame,
+    may_be_table,
+    read_table,
+    without_totals,
+)
 from cstar_experiments.errors import InputError
 
 #: Each input's mean and scale.

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -21,10 +20,14 @@ from cstar_experiments.data.tables.column_kinds import (
     runs_one_way,
 )
 from cstar_experiments.data.tables.columns import Columns
-from cstar_experiments.data.tables.files import PARQUET_SUFFIXES, Reading, read_table
+from cstar_experiments.data.tables.files import (
+    PARQUET_SUFFIXES,
+    Reading,
+    read_table,
+    without_footer,
+)
 from cstar_experiments.data.tables.inputs import TableInputs, checked_categories
 from cstar_experiments.data.tables.targets import read_targets
-from cstar_experiments.data.tables.totals import without_totals
 from cstar_experiments.errors import InputError
 
 MAX_GROUPS = 200
@@ -109,7 +112,7 @@ def _labelled_tables(
         missing=keys.missing,
     )
     file = named.pop("train")[0]
-    first = _filled(read_table(file, reading._replace(headers=reading.headers[:1])))
+    first = without_footer(read_table(file, reading._replace(headers=reading.headers[:1])))
     if keys.target is None:
         raise InputError(
             f"Name the column of {first.source} to predict with dataset.target. It has "
@@ -118,7 +121,7 @@ def _labelled_tables(
     tables, target = {"train": first}, first.column(keys.target).name
     reading = reading._replace(wanted=list(first.frame.columns), usual_decimal=first.decimal)
     for split, (file,) in ((split, each) for split, each in named.items() if each):
-        table = _filled(read_table(file, reading))
+        table = without_footer(read_table(file, reading))
         if table.find(target) and table.labels(target)[1] not in ([], ["?"]):
             tables[split] = table
         else:
@@ -133,27 +136,6 @@ def _headers(keys: LabelledDataset) -> list[list[str]]:
     if not keys.columns:
         return []
     return [list(keys.columns), [name for name in keys.columns if name != keys.target]]
-
-
-def _filled(table: Table) -> Table:
-    """Without the empty rows, the footnotes and the totals of a spreadsheet."""
-    frame = table.frame
-    is_bare = np.ones(len(frame), bool)  # Nothing stands beyond its first cell.
-    for name in frame.columns[1:]:
-        is_bare[is_bare] = _is_blank(frame[name][is_bare])
-    kept = ~(is_bare & _is_blank(frame.iloc[:, 0]))
-    if len(frame.columns) > 2:
-        at_foot = np.logical_and.accumulate(is_bare[::-1])[::-1]
-        if notes := int((kept & at_foot).sum()):
-            remark = f"passed over {number_of(notes, 'line')} below the rows"
-            table, kept = replace(table, remarks=[*table.remarks, remark]), kept & ~at_foot
-    if not kept.any():
-        raise InputError(f"{table.source} has no rows below its header.")
-    return without_totals(table if kept.all() else table.taken(kept))
-
-
-def _is_blank(column: Any) -> np.ndarray:
-    return (column.isna() | (column.astype(str).str.strip() == "")).to_numpy(bool)
 
 
 def _with_exact_names(keys: LabelledDataset, table: Table) -> LabelledDataset:

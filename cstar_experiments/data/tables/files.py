@@ -1,8 +1,10 @@
 """CSV, TSV and Parquet files, as programs and spreadsheets save them, and frames."""
 
+import codecs
 import csv
 import gzip
 import io
+import math
 import re
 import zlib
 from collections import Counter
@@ -12,11 +14,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from charset_normalizer import from_bytes
 
 from cstar_experiments.data.naming import listed, number_of
-from cstar_experiments.data.tables.cells import VERSION, Table, name_key, plain_number, tidy
+from cstar_experiments.data.tables.cells import (
+    VERSION,
+    Table,
+    name_key,
+    plain_number,
+    tidy,
+    written,
+)
 from cstar_experiments.data.tables.headers import Header, find_header
-from cstar_experiments.data.text_files import decoded
 from cstar_experiments.errors import InputError
 from cstar_experiments.memory import require
 
@@ -28,6 +37,8 @@ PLAIN_SUFFIXES = (".txt", ".data", ".dat")
 _SAMPLE_ROWS = 1000
 #: Measured, for short numbers.
 _BYTES_PER_CELL = 50
+
+_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 
 
 class Reading(NamedTuple):
@@ -203,3 +214,80 @@ def _table(source: object, frame: Any, reading: Reading, separator: str = ",") -
             "which mark is the decimal one, with dataset.decimal=point or dataset.decimal=comma."
         )
     return replace(table, decimal=reading.usual_decimal if doubtful else "")
+
+
+def without_footer(table: Table) -> Table:
+    """Without the empty rows, the footnotes and the totals of a spreadsheet."""
+    frame = table.frame
+    is_bare = np.ones(len(frame), bool)  # Nothing stands beyond its first cell.
+    for name in frame.columns[1:]:
+        is_bare[is_bare] = _is_blank(frame[name][is_bare])
+    kept = ~(is_bare & _is_blank(frame.iloc[:, 0]))
+    if len(frame.columns) > 2:
+        at_foot = np.logical_and.accumulate(is_bare[::-1])[::-1]
+        if notes := int((kept & at_foot).sum()):
+            remark = f"passed over {number_of(notes, 'line')} below the rows"
+            table, kept = replace(table, remarks=[*table.remarks, remark]), kept & ~at_foot
+    if not kept.any():
+        raise InputError(f"{table.source} has no rows below its header.")
+    return without_totals(table if kept.all() else table.taken(kept))
+
+
+def _is_blank(column: Any) -> np.ndarray:
+    return (column.isna() | (column.astype(str).str.strip() == "")).to_numpy(bool)
+
+
+def without_totals(table: Table, labelled_only: bool = False) -> Table:
+    """The table without a last row that sums up the others.
+
+    A word such as "sum" may be a category, so the numbers have to bear it out. With
+    `labelled_only`, the numbers alone do not suffice either.
+    """
+    if len(table) < 4:
+        return table
+    last = table.frame.iloc[-1]
+    labels = [name for name, cell in last.items() if _TOTAL.fullmatch(written(cell))]
+    if labelled_only and not labels:
+        return table
+    # For each number in the last row: that, and the numbers above it.
+    pairs, has_word_among_numbers = [], False
+    for name in last.index:
+        if not isinstance(last[name], str | float | int | np.number):
+            continue
+        values = table.cells(name).by_row
+        above = values[:-1][np.isfinite(values[:-1])]
+        if name in labels and 2 * len(above) > len(table):
+            has_word_among_numbers = True
+        if np.isfinite(values[-1]) and len(above) > 1:
+            pairs.append((values[-1], above))
+    new = [(number, above) for number, above in pairs if number not in above]
+    sums = sum(np.isclose(above.sum(), number, rtol=1e-4) for number, above in new)
+    means = sum(np.isclose(above.mean(), number, rtol=1e-3) for number, above in new)
+    outliers = sum(number - above.max() > np.ptp(above) > 0 for number, above in new)
+    if labels:
+        is_total = has_word_among_numbers or sums > 0 or max(means, outliers) > len(pairs) / 2
+    else:
+        is_total = sums > max(1, len(pairs) / 2)
+    if not is_total:
+        return table
+    remark = f"passed over the totals in row {last.name}"
+    return replace(table, frame=table.frame.iloc[:-1], remarks=[*table.remarks, remark])
+
+
+def decoded(source: object, stored: bytes, encoding: str | None = None) -> str:
+    """Unicode, or else `encoding`, with every kind of line end as \\n.
+
+    The default is what Windows saves in the west. Left free, detection takes it for a neighbour's.
+    """
+    encodings = ["utf_8", "utf_16", codecs.lookup(encoding or "cp1252").name]
+    # By plausibility alone, a short file in UTF-8 may pass for another encoding, or for none.
+    matches = from_bytes(stored, threshold=math.inf, cp_isolation=encodings)
+    match = min(matches, key=lambda one: not one.encoding.startswith("utf"), default=None)
+    if match is None:
+        raise InputError(
+            f"{source} is not text in UTF-8, UTF-16 or {encodings[-1]}. Save it as CSV UTF-8, or "
+            "name its encoding with dataset.encoding."
+        )
+    if "\0" in (text := str(match)):
+        raise InputError(f"{source} holds NUL characters, so it is damaged, or is not text.")
+    return re.sub(r"\r\r?\n|\r", "\n", text.removeprefix("\ufeff"))
