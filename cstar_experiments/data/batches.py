@@ -1,4 +1,4 @@
-"""Items in batches for training, and in chunks for scoring."""
+"""Batches for training, and chunks for scoring."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -21,7 +21,11 @@ def epoch_steps(samples: int, batch_size: int, what: str = "training samples") -
 def shuffled_batches(
     items: np.ndarray, batch_size: int, seed: int, start: int, count: int
 ) -> np.ndarray:
-    """Batches from the last axis of `items`, reshuffled each epoch: count × ... × batch_size."""
+    """Returns batches `start` to `start + count` of an endless stream, reshuffled each epoch.
+
+    Batches are cut from the last axis of `items`, so the result is count × ... × batch_size. A
+    batch depends only on `seed` and its number, so a resumed run sees the same ones.
+    """
     per_epoch = items.shape[-1] // batch_size
     first, offset = divmod(start, per_epoch)
     epochs = []
@@ -35,7 +39,10 @@ def shuffled_batches(
 def unequal_batches(
     subsets: Sequence[np.ndarray], batch_size: int, seed: int, start: int, count: int
 ) -> np.ndarray:
-    """count × subsets × batch_size. Each subset goes through its own items at its own pace."""
+    """As `shuffled_batches`, for subsets of different sizes: count × subsets × batch_size.
+
+    Each subset has its own epochs. One that is smaller than a batch is repeated to fill it.
+    """
     # Copies fill a batch from a small subset, and save shuffling it at every step.
     filled = [np.tile(items, -(-16 * batch_size // len(items))) for items in subsets]
     return np.stack([shuffled_batches(own, batch_size, seed, start, count) for own in filled], 1)

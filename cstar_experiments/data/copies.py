@@ -12,7 +12,7 @@ import numpy as np
 
 from cstar_experiments.data.sampling import occurrences
 
-#: A column is discrete if it has at most so many values, or so many rows for each value.
+#: A column is discrete if it has at most this many values, or at least this many rows per value.
 _FEW_VALUES, _ROWS_PER_VALUE = 20, 10
 #: Repeats are by chance if independent columns would give this share of them. Where the rows hold
 #: only a few combinations, the second share will do, since one column may follow from another.
@@ -22,7 +22,7 @@ _CHUNK_VALUES = 2**20
 
 
 class RowDigests(NamedTuple):
-    """Each row's digest: of its inputs, and of those with its group and its target."""
+    """Two digests for each row: of its `inputs`, and of the `whole` row with group and target."""
 
     inputs: np.ndarray
     whole: np.ndarray
@@ -31,9 +31,10 @@ class RowDigests(NamedTuple):
         return RowDigests(self.inputs[rows], self.whole[rows])
 
     def among(self, others: "RowDigests", by_chance: bool) -> np.ndarray:
-        """Whether each row is one of the `others`.
+        """Returns a mask of the rows that also occur in `others`.
 
-        Where rows repeat `by_chance`, each of the others accounts for one row, the earliest first.
+        Normally, equal inputs are a match. If rows repeat `by_chance`, whole rows are matched one
+        to one, the earliest first: two equal rows in `others` match at most two here.
         """
         if not by_chance:
             return np.isin(self.inputs, others.inputs)
@@ -43,10 +44,11 @@ class RowDigests(NamedTuple):
 
 
 def joined(parts: Iterable[RowDigests]) -> RowDigests:
+    """Concatenates the digests of several lists of rows."""
     return RowDigests(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def mixed(bits: np.ndarray) -> np.ndarray:
+def scrambled(bits: np.ndarray) -> np.ndarray:
     """Scrambles 64-bit numbers one to one, with the finaliser of SplitMix64."""
     bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
     bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
@@ -54,26 +56,27 @@ def mixed(bits: np.ndarray) -> np.ndarray:
 
 
 def text_digests(texts: Iterable[str]) -> np.ndarray:
+    """Returns a uint64 digest of each text, which is the same on every machine."""
     each = (hashlib.sha256(text.encode(errors="replace")).digest()[:8] for text in texts)
     return np.frombuffer(b"".join(each), "<u8")
 
 
 def number_bits(values: np.ndarray) -> np.ndarray:
-    """The same for numbers that a net cannot tell apart, whatever type a file gave them."""
+    """Returns the bits of each value as a float32, so that 1 and 1.0, or 0 and −0, are equal."""
     return (values.astype(np.float32) + np.float32(0)).view(np.uint32).astype(np.uint64)
 
 
 def array_digests(items: np.ndarray) -> np.ndarray:
-    """One for each item along the first axis."""
+    """Returns a uint64 digest of each item along the first axis, whatever its dtype."""
     rows = items.reshape(len(items), -1)
-    weights = mixed(np.arange(1, rows.shape[1] + 1, dtype=np.uint64)) | 1
+    weights = scrambled(np.arange(1, rows.shape[1] + 1, dtype=np.uint64)) | 1
     step = max(1, _CHUNK_VALUES // rows.shape[1])
     sums = [number_bits(rows[i : i + step]) @ weights for i in range(0, len(rows), step)]
-    return mixed(np.concatenate(sums))
+    return scrambled(np.concatenate(sums))
 
 
-def copies(digests: RowDigests, columns: Iterable[np.ndarray]) -> np.ndarray | None:
-    """A number for each row, which its copies share. None if the rows repeat only by chance.
+def copy_groups(digests: RowDigests, columns: Iterable[np.ndarray]) -> np.ndarray | None:
+    """Returns a number for each row, which its copies share; or None if rows repeat by chance.
 
     Equal measurements are copies. But among a few discrete inputs, such as sex and class, many
     people have equal rows, and a net has to be trained and scored on each combination.
@@ -83,7 +86,7 @@ def copies(digests: RowDigests, columns: Iterable[np.ndarray]) -> np.ndarray | N
         columns: Each input's values, in any form that keeps equal ones equal.
     """
     rows = len(digests.inputs)
-    combinations, repeats = _pairs(digests.inputs)
+    combinations, repeats = _count_equal(digests.inputs)
     if not repeats:
         return digests.whole
     if combinations <= _TOO_FEW_TO_SPLIT:
@@ -91,7 +94,7 @@ def copies(digests: RowDigests, columns: Iterable[np.ndarray]) -> np.ndarray | N
     all_pairs = rows * (rows - 1) / 2
     expected = all_pairs
     for column in columns:
-        values, equal = _pairs(column)
+        values, equal = _count_equal(column)
         expected *= equal / all_pairs
         if values > max(_FEW_VALUES, rows / _ROWS_PER_VALUE):
             return digests.whole
@@ -99,12 +102,12 @@ def copies(digests: RowDigests, columns: Iterable[np.ndarray]) -> np.ndarray | N
             return digests.whole
     if expected >= _EXPLAINED * repeats or combinations * _ROWS_PER_VALUE <= rows:
         return None
-    # Some are copies and some are chance. Parting equal inputs by their target would train a net
-    # on the opposite of what it is scored on.
+    # Some are copies and some are chance. Equal inputs stay together even if their targets differ:
+    # otherwise a net would be trained on one answer and scored on the other.
     return digests.inputs
 
 
-def _pairs(values: np.ndarray) -> tuple[int, float]:
+def _count_equal(values: np.ndarray) -> tuple[int, float]:
     """The numbers of different values, and of pairs of equal ones."""
     counts = np.unique(values, return_counts=True)[1]
     return len(counts), float((counts * (counts - 1)).sum() / 2)

@@ -15,14 +15,17 @@ MAX_BYTES = 20_000_000
 _HEADERS = ("source target", "from to", "src dst", "node1 node2", "u v", "i j", "a b")
 #: numpy.savetxt writes 3 as 3.0…0e+00.
 _NUMBER = re.compile(r"[0-9]{1,9}(\.[0-9]*)?([eE]\+?0?[0-9])?")
-#: A spreadsheet's error, such as #N/A, and a name such as Ward #3 are none.
+#: Matches a comment, but not a spreadsheet's error such as #N/A, or a name such as Ward #3.
 _COMMENT = re.compile(r"^\s*#(?!N/A|[A-Z/0]+[!?]).*|\s#\s.*|^sep=.$")
-#: An edge's ends, and the place that an error names.
+#: An edge's two ends, and where it was read, for error messages.
 Row = tuple[Sequence[Any], str]
 
 
 def read_edges(path: Path, groups: Sequence[str]) -> list[list[int]]:
-    """One edge a line. Empty lines, comments after # and a header are passed over."""
+    """Reads a file with one edge per line, and returns the edges as `numbered_edges` does.
+
+    Empty lines, comments after # and a header are skipped.
+    """
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is larger than an edge list may be: {MAX_BYTES:,} bytes.")
@@ -40,9 +43,10 @@ def read_edges(path: Path, groups: Sequence[str]) -> list[list[int]]:
 
 
 def numbered_edges(rows: Iterable[Row], groups: Sequence[str]) -> list[list[int]]:
-    """In one order, each edge once, and without loops, so that one graph has one hash.
+    """Returns the edges as sorted pairs of sub-models' numbers, without repeats or loops.
 
-    Where there are `groups`, an end is a group's name, and otherwise a number from 0.
+    So one graph has one hash, however it was listed. If there are `groups`, the ends in `rows` are
+    groups' names, and otherwise numbers from 0.
     """
     loosely = [name_key(name) for name in groups]
     numbers = {key: loosely.index(key) for key in loosely if loosely.count(key) == 1}
@@ -65,7 +69,7 @@ def numbered_edges(rows: Iterable[Row], groups: Sequence[str]) -> list[list[int]
 
 
 def _cells(line: str) -> list[str]:
-    """NetworkX ends a line with the edge's attributes, which are {} if it has none."""
+    """Splits a line into cells, and drops the `{}` that NetworkX writes for no attributes."""
     line = _COMMENT.sub("", line).strip().removesuffix("{}")
     separator = next((mark for mark in "\t;," if mark in line), " ")
     cells = next(csv.reader([line if separator != " " else tidy(line)], delimiter=separator), [])
@@ -73,7 +77,11 @@ def _cells(line: str) -> list[str]:
 
 
 def _is_header(cells: Sequence[str], groups: Sequence[str]) -> bool:
-    """Any words are one above numbers. Above names, other words may be misspelt groups."""
+    """Whether the first line is a header.
+
+    If the ends are numbers, any words are a header. If they are names, only the usual headers
+    count, since another word may be a misspelt group.
+    """
     keys = list(map(name_key, cells))
     if groups:
         usual = any(set(keys) == set(header.split()) for header in _HEADERS)

@@ -35,6 +35,8 @@ class FunctionDataset(Dataset):
 
 
 class Pairs(NamedTuple):
+    """Input functions and their output functions, sampled on one ascending grid."""
+
     grid: Float[np.ndarray, " points"]
     inputs: Float[np.ndarray, "count points inputs"]
     outputs: Float[np.ndarray, "count points outputs"]
@@ -44,11 +46,15 @@ class Pairs(NamedTuple):
 
 
 def midpoints(points: int) -> Float[np.ndarray, " points"]:
+    """The centres of `points` equal intervals of [0, 1]."""
     return (np.arange(points) + 0.5) / points
 
 
 def generated_pairs(points: int, train: int, test: int) -> dict[str, Pairs]:
-    """From `boundary_problem`. `fine` holds the test functions again, on a finer grid."""
+    """Returns the splits `train`, `test` and `fine` of `boundary_problem`'s functions.
+
+    They are the same for every seed. `fine` holds the test functions again, on a finer grid.
+    """
     plan = {"train": (0, train, 1), "test": (1, test, 1), "fine": (1, test, REFINEMENT)}
     splits = {}
     for split, (stream, count, factor) in plan.items():
@@ -59,6 +65,7 @@ def generated_pairs(points: int, train: int, test: int) -> dict[str, Pairs]:
 
 
 def describe_pairs(splits: dict[str, Pairs]) -> str:
+    """Says in one line how many functions, points and channels the splits have."""
     counts = [f"{len(p.inputs):,} {name} on {len(p.grid):,} points" for name, p in splits.items()]
     _, inputs, outputs = splits["train"]
     channels = f"{inputs.shape[2]} in and {outputs.shape[2]} out"
@@ -73,7 +80,10 @@ def overlap_of(splits: dict[str, Pairs]) -> str:
 
 
 def read_pairs(path: Path) -> dict[str, Pairs]:
-    """The splits of `KEYS`, of which `fine` may be absent."""
+    """Reads the splits that `KEYS` lists from an `.npz`, of which `fine` may be absent.
+
+    Values are finite float32 with a channel axis, and are sorted by their place on the grid.
+    """
     if not zipfile.is_zipfile(path):
         raise InputError(f"{path} is missing, truncated or not an .npz file.")
     try:
@@ -98,6 +108,7 @@ def read_pairs(path: Path) -> dict[str, Pairs]:
 
 
 def fingerprint(splits: dict[str, Pairs]) -> str:
+    """Returns 16 hex digits that change with any shape or value in the splits."""
     digest = hashlib.sha256()
     for array in (array for pairs in splits.values() for array in pairs):
         digest.update(repr(array.shape).encode() + array.tobytes())

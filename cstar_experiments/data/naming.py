@@ -15,7 +15,8 @@ WORDS = {"train": "training", "test": "test", "val": "validation"}
 
 
 def words(name: str) -> list[str]:
-    """
+    """Splits a name into lower-case words, and drops its numbers.
+
     >>> words("k49-TrainImages_2")
     ['k', 'train', 'images']
     """
@@ -23,13 +24,16 @@ def words(name: str) -> list[str]:
 
 
 def split_of(name: str) -> str | None:
-    """The one split that a file's, folder's or array's name mentions."""
+    """Returns the split that a file's, folder's or array's name mentions, if it is just one."""
     found = [split for split, known in SPLITS.items() if set(known) & set(words(name))]
     return found[0] if len(found) == 1 else None
 
 
 def with_test(splits: Mapping[str, T], remarks: list[str]) -> dict[str, T]:
-    """In the order of `SPLITS`. A validation split stands in for an absent test split."""
+    """Returns the splits in the order of `SPLITS`.
+
+    Without a test split, the validation split becomes the test split, and `remarks` is told so.
+    """
     if "val" in splits and "test" not in splits:
         remarks.append("the validation split is scored as the test split")
         return {"train": splits["train"], "test": splits["val"]}
@@ -37,11 +41,13 @@ def with_test(splits: Mapping[str, T], remarks: list[str]) -> dict[str, T]:
 
 
 def listed(names: Iterable[object], most: int = 5) -> str:
+    """Joins names for a message, each shortened to one line: "a, b and 3 more"."""
     each = [" ".join(str(name).split())[:60] for name in names]
     return ", ".join(each[:most]) + (f" and {len(each) - most:,} more" if each[most:] else "")
 
 
 def number_of(count: int, noun: str) -> str:
+    """A count with its noun: "1 row", "2,000 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 

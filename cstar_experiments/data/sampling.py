@@ -1,4 +1,4 @@
-"""Samples that have the classes and the groups in proportion. They are the same for every seed."""
+"""Stratified samples, with classes and groups in proportion. They are the same for every seed."""
 
 from typing import NamedTuple, Self
 
@@ -13,18 +13,22 @@ class Strata(NamedTuple):
 
     @classmethod
     def of(cls, classes: np.ndarray) -> Self:
+        """The strata of items that have classes but no groups."""
         return cls(classes, np.zeros(len(classes), int))
 
     def take(self, items: np.ndarray) -> "Strata":
         return Strata(self.classes[items], self.groups[items])
 
     def cells(self) -> np.ndarray:
-        """One number for each pair of a class and a group."""
+        """Returns each item's stratum: one number for each pair of a class and a group."""
         return self.classes.astype(np.int64) * (self.groups.max() + 1) + self.groups
 
 
 def interleaved(strata: Strata) -> np.ndarray:
-    """All positions, shuffled so that each class of each group is spread evenly through them."""
+    """Returns a permutation in which every stratum is spread evenly.
+
+    So any prefix of it is nearly a stratified sample.
+    """
     count = len(strata.classes)
     shuffled = np.random.default_rng(0).permutation(count)
     _, cells, sizes = np.unique(strata.cells()[shuffled], return_inverse=True, return_counts=True)
@@ -51,10 +55,11 @@ def sample(
     bundles: np.ndarray | None = None,
     allowed: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The positions of `count` items: each class in proportion, and each group as nearly as can be.
+    """Returns the positions of a stratified sample of `count` items.
 
-    The start of `order` is the answer wherever it meets all the conditions. It does not where
-    there are many small strata, since each of them rounds down to nothing.
+    Each class is in proportion, and each group as nearly as can be. The first `count` of `order`
+    are returned if they meet all conditions. With many small strata they do not, since each
+    stratum's share rounds down to zero.
 
     Args:
         strata: Every item's class and group.
@@ -75,7 +80,7 @@ def sample(
     is_whole = np.isin(bundles, bundles[first]).sum() == len(first)
     if is_whole and allowed[first].all() and all(_in_proportion(s, first) for s in strata):
         return first
-    taken = _taken(strata.take(order), count, bundles[order], allowed[order])
+    taken = _select(strata.take(order), count, bundles[order], allowed[order])
     return order[taken]
 
 
@@ -86,7 +91,7 @@ def _in_proportion(labels: np.ndarray, chosen: np.ndarray) -> bool:
     return bool((abs(found * len(labels) - sizes * len(chosen)) < len(labels)).all())
 
 
-def _taken(strata: Strata, count: int, bundles: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+def _select(strata: Strata, count: int, bundles: np.ndarray, allowed: np.ndarray) -> np.ndarray:
     """Whether each item is in the sample. Earlier items are preferred."""
     _, starts, bundles, sizes = np.unique(
         bundles, return_index=True, return_inverse=True, return_counts=True
@@ -108,16 +113,16 @@ def _taken(strata: Strata, count: int, bundles: np.ndarray, allowed: np.ndarray)
     )
     taken, short = np.zeros(len(sizes), bool), 0
     for own, target in zip(members, wanted, strict=True):
-        # Whole bundles miss a cell's count, and the next cell makes up for that.
+        # Whole bundles may miss a stratum's count, so the difference carries over to the next.
         target += short
         own = own[free[own]]
-        own = own[_filling(sizes[own], target)]
+        own = own[_fill_with_bundles(sizes[own], target)]
         taken[own], short = True, target - sizes[own].sum()
     return taken[bundles]
 
 
-def _filling(sizes: np.ndarray, target: int) -> np.ndarray:
-    """The first bundles that fit into `target`, and one more if that comes nearer to it."""
+def _fill_with_bundles(sizes: np.ndarray, target: int) -> np.ndarray:
+    """A mask of the first bundles that fit into `target`, and one more if that comes nearer."""
     taken = np.zeros(len(sizes), bool)
     while len(fitting := np.flatnonzero(~taken & (sizes <= target))):
         fitting = fitting[sizes[fitting].cumsum() <= target]
@@ -133,17 +138,17 @@ def _cell_counts(cells: Strata, sizes: np.ndarray, room: np.ndarray, count: int)
     """
     share = count / sizes.sum()
     class_sizes = np.bincount(cells.classes, sizes)
-    per_class = _rounded(share * class_sizes, count, np.bincount(cells.classes, room), 0)
+    per_class = _apportion(share * class_sizes, count, np.bincount(cells.classes, room), 0)
     counts, owed = np.zeros(len(sizes), int), np.zeros(cells.groups.max() + 1)
     for label in sorted(np.flatnonzero(class_sizes), key=class_sizes.__getitem__):
         own = np.flatnonzero(cells.classes == label)
         groups, exact = cells.groups[own], sizes[own] * per_class[label] / class_sizes[label]
-        counts[own] = _rounded(exact, per_class[label], room[own], owed[groups])
+        counts[own] = _apportion(exact, per_class[label], room[own], owed[groups])
         owed[groups] += share * sizes[own] - counts[own]
     return counts
 
 
-def _rounded(
+def _apportion(
     exact: np.ndarray, total: int, room: np.ndarray, bonus: np.ndarray | float
 ) -> np.ndarray:
     """Whole numbers near `exact` that add up to `total`, as far as there is `room`.

@@ -7,10 +7,10 @@ import numpy as np
 from cstar_experiments.errors import InputError
 
 ScalingName = Literal["columns", "shared", "none"]
-#: One factor serves columns whose standard deviations are all above this share of their common
-#: size. A column below the second share is in other units than the rest.
+#: Standard deviations, as shares of the RMS of all columns. If all are above the first, one factor
+#: scales them all. A column below the second is in other units than the rest.
 _ALIKE, _UNLIKE = 0.1, 0.01
-#: A value that lies so many standard deviations out is a mistake, and would overflow a net.
+#: A value that lies this many standard deviations out is a mistake, and would overflow a net.
 FARTHEST = 1e12
 #: What float32 can hold.
 LARGEST = 3e38
@@ -27,15 +27,16 @@ class Scaling(NamedTuple):
     outputs: int = 0
 
     def of_columns(self, source: object, what: str, values: np.ndarray) -> ScalingName:
-        """How to scale the columns of `values`, which are the data's inputs or targets.
+        """Returns how to scale the columns of `values`, which are the data's inputs or targets.
 
-        A shift and a scale for each coordinate would cost a rotation-equivariant model its
-        symmetry. So a user's model gets one factor if that will do, and is asked if in doubt.
+        Standardising each coordinate would break a rotation-equivariant model's symmetry. So a
+        user's model gets one shared factor if the columns are alike. If it is unclear which is
+        meant, an `InputError` asks for `dataset.scaling`.
         """
         if self.name or not self.own_model or values.shape[1] == 1:
             return self.name or "columns"
         spreads = values.std(0, dtype=float)[values.max(0) > values.min(0)]
-        size = _size(values)
+        size = _rms(values)
         if (spreads >= _ALIKE * size).all():
             return "shared"
         if self.outputs <= 1 and (spreads < _UNLIKE * size).any():
@@ -57,9 +58,9 @@ def moments(values: np.ndarray, name: ScalingName) -> tuple[list[float], list[fl
     if name == "columns":
         scale = np.where(values.max(0) > values.min(0), values.std(0, dtype=float), 1)
         return values.mean(0, dtype=float).tolist(), scale.tolist()
-    return [0.0] * width, [_size(values) if name == "shared" else 1.0] * width
+    return [0.0] * width, [_rms(values) if name == "shared" else 1.0] * width
 
 
-def _size(values: np.ndarray) -> float:
+def _rms(values: np.ndarray) -> float:
     """The root mean square, which a rotation leaves as it is."""
     return float(np.sqrt(np.square(values, dtype=float).mean())) or 1.0

@@ -1,4 +1,4 @@
-"""How one sub-model's data differs from another's."""
+"""Distribution shifts between sub-models: rotated images, or permuted labels."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +14,10 @@ GROUPS = 4
 
 @dataclass(frozen=True)
 class Shift:
-    """Its methods take arrays whose first axis runs over the sub-models."""
+    """Gives each sub-model its own version of the data.
+
+    The methods take arrays whose first axis runs over the sub-models.
+    """
 
     name: ShiftName
     submodels: int
@@ -27,7 +30,7 @@ class Shift:
         return self.name in ("turns", "angles")
 
     def pictures(self, images: np.ndarray) -> np.ndarray:
-        """Flattened pictures, turned anticlockwise. They keep their type."""
+        """Rotates each sub-model's flattened images anticlockwise, and keeps their dtype."""
         if not self.turning:
             return images
         turned = np.empty_like(images)
@@ -39,7 +42,7 @@ class Shift:
         return turned
 
     def labels(self, labels: np.ndarray) -> np.ndarray:
-        """The first group keeps its labels. The others' permutations do not follow the seed."""
+        """Permutes the labels of every group but the first, in the same way for every seed."""
         if self.name != "labels":
             return labels
         rng = np.random.default_rng(0)
@@ -50,12 +53,12 @@ class Shift:
     @cached_property
     def _matrices(self) -> list[sparse.csr_array]:
         count = GROUPS if self.name == "turns" else self.submodels
-        distinct = [_turning(self.shape[0], 2 * np.pi * j / count) for j in range(count)]
+        distinct = [_rotation_matrix(self.shape[0], 2 * np.pi * j / count) for j in range(count)]
         return [distinct[j % count] for j in range(self.submodels)]
 
 
-def _turning(side: int, angle: float) -> sparse.csr_array:
-    """Bilinear interpolation about the centre, with zeros outside the picture."""
+def _rotation_matrix(side: int, angle: float) -> sparse.csr_array:
+    """The matrix that rotates a flattened image about its centre: bilinear, with zero padding."""
     centre = (side - 1) / 2
     row, column = np.indices((side, side)).reshape(2, -1) - centre
     cos, sin = np.cos(angle), np.sin(angle)

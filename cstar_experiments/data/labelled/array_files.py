@@ -1,5 +1,4 @@
-"""Labelled arrays in `.npz` and `.npy` files, under the names that Keras, MedMNIST and
-Kuzushiji-49 give them."""
+"""Labelled arrays in binary files: NumPy's `.npz` and `.npy`, and CIFAR's batches."""
 
 import zipfile
 import zlib
@@ -22,7 +21,7 @@ _ROLES = {
 }
 _NEEDED = "x_train, y_train, x_test, y_test"
 
-#: A record ends in the red, green and blue planes of its picture.
+#: A CIFAR record ends in the red, green and blue planes of its picture.
 _CIFAR_KEYS = LabelledDataset(name="cifar", predict="classes", shape=(32, 32, 3), channels="first")
 _CIFAR_VALUES = 3 * 32 * 32
 _CIFAR_BINARY = ("data_batch_1.bin", "test_batch.bin", "train.bin")
@@ -39,6 +38,11 @@ class _Array(NamedTuple):
 
 
 def read_arrays(place: Path, files: Sequence[Path], keys: LabelledDataset) -> Examples:
+    """Reads inputs and labels from `.npz` or `.npy` files, by the names of their arrays.
+
+    A name gives an array's role and split, as Keras, MedMNIST and Kuzushiji-49 write them:
+    `x_train`, `test_labels`. If no name mentions a split, everything is training data.
+    """
     arrays = [array for file in files for array in _contents(file)]
     found: dict[tuple[str | None, str], _Array] = {}
     # The shortest name wins, so that x_train_raw does not displace x_train.
@@ -70,11 +74,11 @@ def read_arrays(place: Path, files: Sequence[Path], keys: LabelledDataset) -> Ex
     if unused := [array for array in arrays if array not in map(found.get, wanted)]:
         remarks.append(f"passed over {listed(unused)}")
     splits = {s: [_load(found[s, role]) for role in "xy"] for s in SPLITS if (s, "x") in wanted}
-    return array_examples(place, with_test(splits, remarks), keys).remarking(*remarks)
+    return array_examples(place, with_test(splits, remarks), keys).with_remarks(*remarks)
 
 
 def read_examples(file: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The inputs and the targets of a file that has one array of each."""
+    """Returns the inputs and the targets, unchecked, of a file that has one array of each."""
     arrays = _contents(file)
     x, y = ([a for a in arrays if _ROLES[role] & set(words(str(a)))] for role in "xy")
     if len(x) != 1 or len(y) != 1:
@@ -111,7 +115,10 @@ def _reading(file: Path) -> Iterator[None]:
 
 
 def cifar_folder(place: Path) -> Path | None:
-    """`place`, or the folder in it that CIFAR's archive unpacks to, if it holds the batches."""
+    """Returns the folder of CIFAR's binary batches: `place`, one that it unpacked to, or None.
+
+    Raises an `InputError` for several sets, and for the pickled version.
+    """
     folders = [place, *sorted(place.glob("cifar-10*"))]
     found = [
         folder for folder in folders if any((folder / name).is_file() for name in _CIFAR_BINARY)
@@ -131,6 +138,7 @@ def cifar_folder(place: Path) -> Path | None:
 
 
 def read_cifar(place: Path, keys: LabelledDataset) -> Examples:
+    """Reads the binary version of CIFAR-10, or of CIFAR-100 with its fine labels."""
     folder = cifar_folder(place)
     assert folder
     if (folder / "train.bin").exists():
@@ -145,13 +153,13 @@ def read_cifar(place: Path, keys: LabelledDataset) -> Examples:
         splits[split] = records[:, start:], records[:, start - 1]
     data = array_examples(folder, splits, _CIFAR_KEYS)
     if start == 1 and len(train) != 5:
-        data = data.remarking(f"{len(train)} training batches, where CIFAR-10 has 5")
+        data = data.with_remarks(f"{len(train)} training batches, where CIFAR-10 has 5")
     if not (folder / names).exists():
         return data
     words = (folder / names).read_text("utf-8", "replace").split()
     if int(data.classes[-1]) >= len(words):
         raise InputError(f"{folder / names} names no class {data.classes[-1]}.")
-    return data.named([words[int(label)] for label in data.classes])
+    return data.with_class_names([words[int(label)] for label in data.classes])
 
 
 def _cifar_records(file: Path, size: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Pictures and rows that come as arrays, and fitting their scale to the training items."""
+"""From arrays of images or feature vectors to `Examples`, and fitting their scale."""
 
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
@@ -9,17 +9,17 @@ from cstar_experiments.data.copies import array_digests
 from cstar_experiments.data.labelled.examples import Examples
 from cstar_experiments.data.labelled.inputs import Inputs, arranged, fits_float32
 from cstar_experiments.data.labelled.keys import PICTURES, LabelledDataset
-from cstar_experiments.data.labelled.targets import as_classes, judged
+from cstar_experiments.data.labelled.targets import as_classes, guess_target_kind
 from cstar_experiments.data.naming import WORDS, listed
 from cstar_experiments.data.scaling import Scaling, moments
 from cstar_experiments.data.tables.cells import name_key
-from cstar_experiments.data.tables.column_kinds import is_counter, is_sorted_by, runs_one_way
+from cstar_experiments.data.tables.column_kinds import is_counter, is_monotonic, is_sorted_by
 from cstar_experiments.data.tables.columns import Columns
 from cstar_experiments.errors import InputError
 
-#: Rows of at least so many values, mostly of one size, are taken for pixels.
+#: Rows with at least this many columns, mostly of a similar magnitude, are treated as pixels.
 _PIXELS = 64
-#: Dividing all columns by one number serves if each keeps a standard deviation above this.
+#: One divisor for all columns is enough if each then has a standard deviation above this.
 _LEAST_SPREAD = 0.05
 #: Values that all lie below this are scaled up.
 _TINY = 0.01
@@ -35,9 +35,9 @@ class ArrayInputs:
     source: object
     #: items × height × width × channels, of all the user's splits. Counters are set to zero.
     items: np.ndarray
-    #: What is known before fitting: how the file held an item, and the counters.
+    #: The encoding without its scale: the file's layout of an item, and the counter columns.
     unfitted: Inputs
-    #: Whether the file held rows, which are no pictures.
+    #: Whether the items are feature vectors, and not images.
     are_rows: bool
 
     @property
@@ -50,14 +50,20 @@ class ArrayInputs:
     def columns(self) -> Iterator[np.ndarray]:
         return iter(self.items.reshape(len(self.items), -1).T)
 
-    def following(self, stored: Columns) -> "ArrayInputs":
-        """For a table of pixels."""
+    def with_columns(self, stored: Columns) -> "ArrayInputs":
+        """Checks that a table of pixels has the `stored` columns in order, and returns `self`."""
         assert self.layout
         if list(map(name_key, stored.names)) != list(map(name_key, self.layout.names)):
             raise InputError(f"{self.source} has its pixels in another order than the stored net.")
         return self
 
     def fitted(self, rows: np.ndarray, scaling: Scaling, remarks: list[str]) -> Inputs:
+        """Chooses the scale from the training `rows`.
+
+        Images share one divisor. Feature vectors do too, unless that would leave some columns tiny
+        or the target is a value. Then each column is standardised. `dataset.scaling` overrides
+        this.
+        """
         train = take(self.items, rows)
         flat = train.reshape(len(train), -1)
         inputs = _by_one_divisor(self.unfitted, train, self.items, scaling.name is None)
@@ -71,7 +77,8 @@ class ArrayInputs:
             name = scaling.of_columns(self.source, "inputs", flat)
             mean, scale = moments(flat, name)
             inputs = replace(inputs, divisor=None, eight_bit=False, mean=mean, scale=scale)
-        # Under one scale, a constant may be a coordinate that a rotation would fill.
+        # Constant columns are kept under a shared scale: they may be coordinates, which would
+        # vary once the data is rotated.
         may_rotate = name in ("shared", "none") or (scaling.own_model and name is None)
         if may_rotate or not self.are_rows:
             return inputs
@@ -94,15 +101,21 @@ def take(items: np.ndarray, rows: np.ndarray) -> np.ndarray:
 def array_examples(
     source: object, splits: Mapping[str, Sequence[np.ndarray]], keys: LabelledDataset = PICTURES
 ) -> Examples:
-    """Checks each split's pair of inputs and labels."""
+    """Checks each split's pair of inputs and labels, and returns them as `Examples`.
+
+    `splits` has `train` first, and may have `test` and `val`. Inputs have 2 to 4 axes. Labels are
+    numbers, names or one-hot rows. `source` names the data in messages.
+    """
     what = {split: f"The {WORDS[split]} data in {source}" for split in splits}
-    pairs = {split: _checked(what[split], *pair) for split, pair in splits.items()}
+    pairs = {split: _checked_pair(what[split], *pair) for split, pair in splits.items()}
     y = {split: labels for split, (_, labels) in pairs.items()}
     classes: tuple[str, ...] = ()
     if _are_values(keys, list(y.values())):
-        y = _values(source, y)
+        y = _target_values(source, y)
     else:
-        y, classes = as_classes(source, {split: _classes(what[split], y[split]) for split in y})
+        y, classes = as_classes(
+            source, {split: _class_labels(what[split], y[split]) for split in y}
+        )
     inputs = array_inputs(source, {split: x for split, (x, _) in pairs.items()}, keys)
     examples = Examples(
         source=source,
@@ -114,10 +127,14 @@ def array_examples(
     )
     if inputs.are_rows and inputs.items.shape[2] > 1 and is_sorted_by(y["train"], bool(classes)):
         columns = inputs.items[: len(y["train"]), 0, :, 0].T
-        clocks = [str(i) for i, column in enumerate(columns) if runs_one_way(column.astype(float))]
-        examples = replace(examples, clocks=[i for i in clocks if i not in (keys.keep or ())])
+        leaky_columns = [
+            str(i) for i, column in enumerate(columns) if is_monotonic(column.astype(float))
+        ]
+        examples = replace(
+            examples, leaky_columns=[i for i in leaky_columns if i not in (keys.keep or ())]
+        )
     if counters := inputs.unfitted.unused:
-        return examples.remarking(
+        return examples.with_remarks(
             f"passed over the columns {listed(counters)} (counters)",
             "dataset.keep makes an input of such a column",
         )
@@ -130,21 +147,25 @@ def array_inputs(
     keys: LabelledDataset,
     columns: Columns | None = None,
 ) -> ArrayInputs:
+    """Joins the splits' inputs into one array of items × height × width × channels.
+
+    Columns that only count the rows are set to zero. `columns` is given for a table of pixels.
+    """
     raw = splits["train"]
     channels = keys.channels or (channel_axis(source, raw.shape[1:]) if raw.ndim == 4 else None)
     x = {split: arranged(source, items, keys.shape, channels) for split, items in splits.items()}
-    for split, images in x.items():
-        if images.shape[1:] != x["train"].shape[1:]:
+    for split, items in x.items():
+        if items.shape[1:] != x["train"].shape[1:]:
             raise InputError(
                 f"In {source}, the training images have shape {x['train'].shape[1:]} and the "
-                f"{WORDS[split]} images {images.shape[1:]}."
+                f"{WORDS[split]} images {items.shape[1:]}."
             )
     items, are_rows = np.concatenate(list(x.values())), raw.ndim == 2 and not keys.shape
     if keys.keep and not columns and not are_rows:
         raise InputError(f"dataset.keep is for rows, and {source} holds pictures.")
-    counters = _counters(source, raw, keys.keep or ()) if are_rows else []
+    counters = _counter_columns(source, raw, keys.keep or ()) if are_rows else []
     items[:, :, counters] = 0
-    check_scales(source, in_parts(x, items))
+    check_scales(source, split_like(x, items))
     unfitted = Inputs(
         items.shape[1:],
         columns=columns,
@@ -155,13 +176,13 @@ def array_inputs(
     return ArrayInputs(source, items, unfitted, are_rows)
 
 
-def in_parts(splits: Mapping[str, Sized], items: np.ndarray) -> dict[str, np.ndarray]:
-    """`items` of all splits in turn, in parts of the splits' sizes."""
+def split_like(splits: Mapping[str, Sized], items: np.ndarray) -> dict[str, np.ndarray]:
+    """Cuts the concatenated `items` back into parts with the names and sizes of `splits`."""
     ends = np.cumsum([len(split) for split in splits.values()])[:-1]
     return dict(zip(splits, np.split(items, ends), strict=True))
 
 
-def _counters(source: object, rows: np.ndarray, kept: Sequence[str]) -> list[int]:
+def _counter_columns(source: object, rows: np.ndarray, kept: Sequence[str]) -> list[int]:
     numbers = list(map(str, range(rows.shape[1])))
     if strange := [name for name in kept if name not in numbers]:
         raise InputError(
@@ -175,8 +196,11 @@ def _counters(source: object, rows: np.ndarray, kept: Sequence[str]) -> list[int
 def _by_one_divisor(
     unfitted: Inputs, train: np.ndarray, items: np.ndarray, may_round: bool
 ) -> Inputs:
-    """Values are divided by the training items' largest magnitude, unless all `items` are 8-bit
-    levels, as 0 to 255 or as 0 to 1."""
+    """The encoding that divides by the training items' largest magnitude.
+
+    If `may_round` and all `items` are 8-bit levels, on a scale of 255 or of 1, that scale is the
+    divisor, and they are held as uint8.
+    """
     if may_round and items.dtype == np.uint8 and train.max() > 1:
         return replace(unfitted, divisor=255)
     peak = float(np.abs(train.astype(np.float32)).max())
@@ -195,14 +219,14 @@ def _are_pixels(rows: np.ndarray, inputs: Inputs, scaling: Scaling) -> bool:
 
 
 def _label_type(labels: np.ndarray) -> str:
-    """One-hot rows stand for the classes' numbers."""
+    """The Python type of a predicted class. One-hot rows give `int`."""
     if labels.dtype.kind in "SU":
         return "str"
     return "bool" if labels.dtype == bool and labels.ndim == 1 else "int"
 
 
-def _values(source: object, targets: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Each split's, as items × outputs."""
+def _target_values(source: object, targets: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Each split's regression targets, as items × outputs."""
     if any(y.dtype.kind not in "buif" for y in targets.values()):
         raise InputError(f"dataset.predict is values, but the labels in {source} are names.")
     values = {split: y.reshape(len(y), -1).astype(float) for split, y in targets.items()}
@@ -211,33 +235,35 @@ def _values(source: object, targets: Mapping[str, np.ndarray]) -> dict[str, np.n
     return values
 
 
-def _checked(what: str, images: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if not 2 <= images.ndim <= 4 or images.dtype.kind not in "buif" or not images.size:
+def _checked_pair(
+    what: str, items: np.ndarray, labels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    if not 2 <= items.ndim <= 4 or items.dtype.kind not in "buif" or not items.size:
         raise InputError(
             f"{what} must be numbers with 2 to 4 axes, one item per row; it has shape "
-            f"{images.shape} and type {images.dtype}."
+            f"{items.shape} and type {items.dtype}."
         )
-    if labels.ndim not in (1, 2) or len(labels) != len(images) or not labels.size:
-        raise InputError(f"{what} has {len(images)} images, but labels of shape {labels.shape}.")
-    if not (fits_float32(images) and fits_float32(labels)):
+    if labels.ndim not in (1, 2) or len(labels) != len(items) or not labels.size:
+        raise InputError(f"{what} has {len(items)} images, but labels of shape {labels.shape}.")
+    if not (fits_float32(items) and fits_float32(labels)):
         raise InputError(f"{what} holds NaN or infinite values, or ones too large for float32.")
     if labels.dtype.kind not in "buifSU":
         raise InputError(f"{what} has labels of type {labels.dtype}, not numbers or names.")
-    return images, labels[:, 0] if labels.shape[1:] == (1,) else labels
+    return items, labels[:, 0] if labels.shape[1:] == (1,) else labels
 
 
 def _are_values(keys: LabelledDataset, labels: Sequence[np.ndarray]) -> bool:
-    """Whole numbers are classes, unless they are too scattered for every class to be learnt."""
+    """Whether this is a regression. Whole numbers are classes, unless too few items share each."""
     if keys.predict or any(y.dtype.kind not in "iuf" for y in labels):
         return keys.predict == "values"
     train, *others = labels
     if train.dtype.kind == "f" and (train % 1).any():
         return True
     unseen = not others or not all(np.isin(y, train).all() for y in others)
-    return train.ndim == 1 and unseen and judged(train) == "values"
+    return train.ndim == 1 and unseen and guess_target_kind(train) == "values"
 
 
-def _classes(what: str, labels: np.ndarray) -> np.ndarray:
+def _class_labels(what: str, labels: np.ndarray) -> np.ndarray:
     if labels.ndim == 2:
         if not (np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all()):
             raise InputError(
@@ -256,7 +282,7 @@ def _classes(what: str, labels: np.ndarray) -> np.ndarray:
 
 
 def channel_axis(source: object, shape: Sequence[int]) -> str:
-    """`first` or `last`, for one item of three axes."""
+    """Guesses from an image's three axes whether its channels are `first` or `last`."""
     first, middle, last = shape
     if last in (1, 3, 4):
         return "last"

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from cstar_experiments.data.labelled.array_inputs import array_examples, in_parts
+from cstar_experiments.data.labelled.array_inputs import array_examples, split_like
 from cstar_experiments.data.labelled.examples import Examples
 from cstar_experiments.data.labelled.keys import LabelledDataset
 from cstar_experiments.data.naming import SPLITS, listed, number_of, split_of, with_test
@@ -19,6 +19,10 @@ Classes = dict[str, Path]
 
 
 def read_class_folders(folder: Path, keys: LabelledDataset) -> Examples:
+    """Reads images from one folder per class, within or around folders for the splits.
+
+    If all are grey, they get one channel. Files that are not read are listed in the remarks.
+    """
     remarks: list[str] = []
     layout = with_test(_layout(folder, remarks), remarks)
     splits = {
@@ -30,7 +34,7 @@ def read_class_folders(folder: Path, keys: LabelledDataset) -> Examples:
         splits["test"] = [test[i] for i in np.random.default_rng(0).permutation(len(test))]
     files, names = zip(*(item for split in splits.values() for item in split), strict=True)
     size = (keys.resolution, keys.resolution) if keys.resolution else None
-    images = stacked(files, lambda i: read_picture(files[i], size))
+    images = stack_pictures(files, lambda i: read_picture(files[i], size))
     if (images == images[..., :1]).all():
         images = images[..., :1]
     labels = np.array(names)
@@ -38,7 +42,7 @@ def read_class_folders(folder: Path, keys: LabelledDataset) -> Examples:
         labels = labels.astype(int)
     data = array_examples(folder, by_split(splits, images, labels))
     # A folder's name is text, even if it is 7.
-    return data.named(data.classes).remarking(*remarks, *_unused(folder, set(files)))
+    return data.with_class_names(data.classes).with_remarks(*remarks, *_unused(folder, set(files)))
 
 
 def labelled_files(folder: Path) -> tuple[list[Path], list[str]]:
@@ -50,18 +54,23 @@ def labelled_files(folder: Path) -> tuple[list[Path], list[str]]:
 
 
 def picture_folders(folder: Path) -> Classes:
-    """Its subfolders that hold a picture at any depth."""
+    """The subfolders that hold an image at any depth, by name."""
     return {path.name: path for path in _subfolders(folder) if any(_pictures(path))}
 
 
 def by_split(
     splits: Mapping[str, Sized], images: np.ndarray, labels: np.ndarray
 ) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    x, y = in_parts(splits, images), in_parts(splits, labels)
+    """Cuts concatenated images and labels into a pair for each of the `splits`."""
+    x, y = split_like(splits, images), split_like(splits, labels)
     return {split: (x[split], y[split]) for split in splits}
 
 
-def stacked(places: Sequence[object], read: Callable[[int], np.ndarray]) -> np.ndarray:
+def stack_pictures(places: Sequence[object], read: Callable[[int], np.ndarray]) -> np.ndarray:
+    """Stacks `read(i)` for each of the `places`, which name the images in messages.
+
+    Refuses images of different sizes, and a stack that would not fit into memory.
+    """
     shape = read(0).shape
     needed = 3 * len(places) * int(np.prod(shape))
     what = f"{len(places):,} pictures of {shape[1]} × {shape[0]}"
@@ -78,7 +87,7 @@ def stacked(places: Sequence[object], read: Callable[[int], np.ndarray]) -> np.n
 
 
 def _layout(folder: Path, remarks: list[str]) -> dict[str, Classes]:
-    """Each labelled split's classes."""
+    """Finds the class folders of each labelled split: `train/cat`, `cat/train` or just `cat`."""
     found = _unwrapped(folder)
     if not found:
         raise InputError(
@@ -122,7 +131,7 @@ def _split_folders(found: Classes) -> dict[str, Path]:
 
 
 def _unwrapped(folder: Path) -> Classes:
-    """An archive often unpacks to one folder within another."""
+    """As `picture_folders`, below any single folders that an archive has wrapped them in."""
     found = picture_folders(folder)
     if len(found) == 1 and not picture_files(only := next(iter(found.values()))):
         return _unwrapped(only)
@@ -152,6 +161,7 @@ def _pictures(folder: Path) -> Iterator[Path]:
 
 
 def _unused(folder: Path, used: set[Path]) -> list[str]:
+    """Remarks on the images, other files and empty folders that were not read."""
     pictures = [file for file in _pictures(folder) if file not in used]
     known = used.union(pictures)
     entries = [path for place in _walk(folder) for path in sorted(_entries(place))]

@@ -28,6 +28,8 @@ _TEST_SPLIT_REMARK = "a fifth is held out as the test split"
 
 
 class Split(NamedTuple):
+    """The inputs and targets of one split, as tasks hold them."""
+
     #: items × height × width × channels: uint8, or float32 that is already scaled. A row of a
     #: table has height 1 and one channel.
     images: np.ndarray
@@ -43,12 +45,14 @@ class Groups(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class LabelledSet:
-    #: With the items that are `held` for validation, to which nothing was fitted.
+    """A data set that has been split and encoded. It is cached, so do not change its arrays."""
+
+    #: Includes the `held` items, although the encoding was not fitted to them.
     train: Split
     test: Split
     #: Empty for a regression, which has a `target`.
     classes: tuple[str, ...]
-    #: What turned the file's values into the above.
+    #: The encoding that turned the file's values into these arrays.
     inputs: Inputs
     #: The set's own validation split.
     val: Split | None = None
@@ -56,14 +60,14 @@ class LabelledSet:
     groups: Groups | None = None
     #: What was decided, filled in or passed over, in a phrase each.
     remarks: tuple[str, ...] = ()
-    #: Positions in `train`.
+    #: The positions in `train` of the items that are held out for validation.
     held: np.ndarray
-    #: Whether the test split was drawn here, so that any start of it is a random sample.
+    #: Whether the test split was drawn here, so that any prefix of it is a random sample.
     is_test_drawn: bool
     #: As in `Examples` and `RowSplit`.
     label_type: str
     overlap: str
-    #: Gives the digests of its rows, which only a run that finishes needs.
+    #: Computes the digests of the training and validation rows, which a finished run stores.
     seen: Callable[[], SeenRows]
 
     @property
@@ -81,11 +85,12 @@ class LabelledSet:
 
     @cached_property
     def digests(self) -> tuple[str, ...]:
-        """Of the training images and labels, then of the test ones."""
+        """Four digests: of the training inputs and labels, then of the test inputs and labels."""
         return tuple(_digest(array) for array in (*self.train, *self.test))
 
     @cached_property
     def fingerprint(self) -> str:
+        """16 hex digits that identify the encoded data. They are part of a run's hash."""
         arrays = [*(self.val or ()), *(self.groups.owners.values() if self.groups else ())]
         parts = [*self.digests, *map(_digest, arrays)]
         # Standardised data looks the same in any units, but predicting from it does not.
@@ -162,6 +167,7 @@ def encoded(
 
 
 def resized_set(data: LabelledSet, resolution: int | None, source: object) -> LabelledSet:
+    """Returns the set with every image cropped and resized to `resolution`, if that is given."""
     if resolution is None:
         return data
     if data.inputs.are_rows and (resolution > 1 or data.shape[1] > 1):
@@ -183,10 +189,13 @@ def resized_set(data: LabelledSet, resolution: int | None, source: object) -> La
 def _seen_rows(
     examples: Examples, inputs: Inputs, split: RowSplit, earlier: SeenRows | None = None
 ) -> SeenRows:
-    """By the columns that the net reads, which are those that a warm start from it will."""
+    """The digests of the training and validation rows, joined to the `earlier` ones.
+
+    They cover only the columns that the net reads, since a warm start from it will compare those.
+    """
     layout = examples.inputs.layout
     if inputs.columns and layout and inputs.columns.names != layout.names:
-        examples = replace(examples, inputs=examples.inputs.following(inputs.columns))
+        examples = replace(examples, inputs=examples.inputs.with_columns(inputs.columns))
     own = SeenRows(examples.digests.take(split.train), examples.digests.take(split.val))
     if earlier is None:
         return own

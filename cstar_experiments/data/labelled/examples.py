@@ -7,7 +7,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from cstar_experiments.data.copies import RowDigests, array_digests, mixed, text_digests
+from cstar_experiments.data.copies import RowDigests, array_digests, scrambled, text_digests
 from cstar_experiments.data.labelled.inputs import Inputs
 from cstar_experiments.data.sampling import Strata
 from cstar_experiments.data.scaling import Scaling
@@ -27,11 +27,11 @@ class RawInputs(Protocol):
     def columns(self) -> Iterator[np.ndarray]:
         """Each input's values, in any form that keeps equal ones equal."""
 
-    def following(self, stored: Columns) -> "RawInputs":
-        """The same rows of a table, with these columns as the inputs."""
+    def with_columns(self, stored: Columns) -> "RawInputs":
+        """The same rows of a table, with a stored run's columns as the inputs."""
 
     def fitted(self, rows: np.ndarray, scaling: Scaling, remarks: list[str]) -> Inputs:
-        """The encoding that these training rows give."""
+        """Fits an encoding to the training `rows`, and adds what it decided to `remarks`."""
 
     def encoded(self, inputs: Inputs, remarks: list[str]) -> np.ndarray:
         """All rows as tasks hold them: items × height × width × channels."""
@@ -39,10 +39,13 @@ class RawInputs(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Examples:
-    """Rows are numbered through the user's splits, one after another."""
+    """What every reader returns: raw inputs and targets, with the splits that the files had.
+
+    The user's splits are concatenated in the order of `sizes`, and rows are numbered through all.
+    """
 
     source: object
-    #: The rows in each of the user's splits. One called `train` may be the only one.
+    #: The number of rows in each of the user's splits. `train` is first, and may be the only one.
     sizes: Mapping[str, int]
     inputs: RawInputs
     #: Positions in `classes`; or, if there are none, rows × outputs in their own units.
@@ -55,13 +58,13 @@ class Examples:
     owners: np.ndarray | None = None
     #: A number for each row, which all rows of one patient, say, share.
     subjects: np.ndarray | None = None
-    #: The inputs that run one way through a file that is sorted by its target.
-    clocks: Sequence[str] = ()
+    #: Inputs that are monotonic in a file that is sorted by its target, and so give it away.
+    leaky_columns: Sequence[str] = ()
     #: What was decided or passed over, in a phrase each.
     remarks: tuple[str, ...] = ()
 
     def rows(self, split: str) -> np.ndarray:
-        """Empty for a split that the user's data lacks."""
+        """The numbers of a split's rows, which are none if the user's data lacks that split."""
         names = np.repeat(np.arange(len(self.sizes)), list(self.sizes.values()))
         place = list(self.sizes).index(split) if split in self.sizes else -1
         return np.flatnonzero(names == place)
@@ -84,13 +87,13 @@ class Examples:
         else:
             rest = array_digests(self.targets)
         if self.groups:
-            rest = mixed(rest) + text_digests(self.groups)[self.owners]
+            rest = scrambled(rest) + text_digests(self.groups)[self.owners]
         inputs = self.inputs.digests()
-        return RowDigests(inputs, mixed(inputs) + rest)
+        return RowDigests(inputs, scrambled(inputs) + rest)
 
-    def remarking(self, *remarks: str) -> Self:
+    def with_remarks(self, *remarks: str) -> Self:
         return replace(self, remarks=(*self.remarks, *remarks))
 
-    def named(self, classes: Sequence[str]) -> Self:
-        """With names in place of the classes' numbers."""
+    def with_class_names(self, classes: Sequence[str]) -> Self:
+        """Returns a copy whose classes have these names, in the same order."""
         return replace(self, classes=tuple(classes), label_type="str")

@@ -17,7 +17,7 @@ from cstar_experiments.data.naming import listed, split_of
 from cstar_experiments.errors import InputError
 from cstar_experiments.memory import require
 
-#: In the order of `Examples.digests`.
+#: In the order of `LabelledSet.digests`.
 FILES = (
     "train-images-idx3-ubyte",
     "train-labels-idx1-ubyte",
@@ -28,14 +28,17 @@ FILES = (
 _NAME = re.compile(
     r"(.*?)[-_.]?(train|test|t10k)[-_.](images|labels)[-_.]idx\d[-_.](?:ubyte|int)(?:\.gz)?", re.I
 )
-#: Deflate shrinks nothing further.
-_MOST_PACKING = 1032
+#: Deflate's highest compression ratio.
+_MAX_COMPRESSION = 1032
 _ROLES = [(split, kind) for split in ("train", "test") for kind in ("images", "labels")]
 
 
 def idx_files(place: Path) -> list[Path] | None:
-    """The four files in a folder or its `raw` subfolder, or those that go with one file. None if
-    there are none."""
+    """Returns a set's four files in the order of `FILES`, or None if `place` has no IDX files.
+
+    `place` is their folder, the parent of their folder `raw`, or any one of them. Raises an
+    `InputError` if one is missing, or if a folder holds several sets.
+    """
     if place.is_dir() and all(found := [_find(place, name) for name in FILES]):
         return [path for path in found if path]
     folders = (place, place / "raw") if place.is_dir() else (place.parent,)
@@ -58,6 +61,7 @@ def idx_files(place: Path) -> list[Path] | None:
 
 
 def read_idx(place: Path, keys: LabelledDataset) -> Examples:
+    """Reads the set that `idx_files` finds. EMNIST's images are transposed to stand upright."""
     files = idx_files(place)
     assert files
     arrays = [_read(path, axes) for path, axes in zip(files, (3, 1, 3, 1), strict=True)]
@@ -69,15 +73,15 @@ def read_idx(place: Path, keys: LabelledDataset) -> Examples:
     characters = _characters(files[0].with_name(re.sub("train.*", "mapping.txt", files[0].name)))
     names = [characters.get(label, label) for label in data.classes]
     if names != list(data.classes):
-        data = data.named(names)
+        data = data.with_class_names(names)
     assert isinstance(data.inputs, ArrayInputs)
     unfitted = replace(data.inputs.unfitted, transposed=True)
     data = replace(data, inputs=replace(data.inputs, unfitted=unfitted))
-    return data.remarking("transposed, since EMNIST stores its pictures on their side")
+    return data.with_remarks("transposed, since EMNIST stores its pictures on their side")
 
 
 def _characters(mapping: Path) -> dict[str, str]:
-    """Each line holds a label and the ASCII code of its character."""
+    """EMNIST's character for each label, from lines of a label and an ASCII code."""
     lines = (
         re.findall(rb"(?m)^(\d+) +(\d{2,3})\b", mapping.read_bytes()) if mapping.exists() else []
     )
@@ -96,7 +100,7 @@ def _read(path: Path, axes: int) -> np.ndarray:
         with path.open("rb") as file:
             # Browsers unpack a download and leave its suffix, so the name does not tell.
             packed = file.peek(2)[:2] == b"\x1f\x8b"
-            most = path.stat().st_size * (_MOST_PACKING if packed else 1)
+            most = path.stat().st_size * (_MAX_COMPRESSION if packed else 1)
             return _array(gzip.open(file) if packed else file, path, axes, most)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path} is truncated or unreadable ({error}).") from error

@@ -18,9 +18,11 @@ from cstar_experiments.errors import InputError
 
 @dataclass(frozen=True)
 class Inputs:
+    """The encoding of a data set's inputs, as fitted to its training rows."""
+
     #: Of one item as the net takes it: height, width, channels.
     shape: tuple[int, ...]
-    #: The raw value that becomes 1. None in a record that is older than this field.
+    #: The raw value that becomes 1. None with a `mean`, and in records that did not store it.
     divisor: float | None = None
     #: Whether the values are 8-bit levels, which are held as uint8.
     eight_bit: bool = True
@@ -29,31 +31,35 @@ class Inputs:
     mean: Sequence[float] | None = None
     scale: Sequence[float] | None = None
     columns: Columns | None = None
-    #: How the data's file held an item: where its channels were, and whether it lay on its side.
+    #: The file's layout of an image: `first` if its channels came first, and whether its rows and
+    #: columns were swapped.
     channels: str | None = None
     transposed: bool = False
-    #: The shape that its rows were given.
+    #: `dataset.shape`, to which flat rows are reshaped.
     row_shape: Sequence[int] | None = None
     #: The columns of an array's rows that are set to zero: constant ones, and counters.
     unused: Sequence[int] = ()
 
     @classmethod
     def from_record(cls, details: Mapping[str, Any]) -> Self:
+        """Restores the encoding from a record's details, as `for_record` wrote them."""
         stored = dict(details.get("inputs", {}))
         columns = Columns(**stored.pop("columns")) if "columns" in stored else None
         return cls(tuple(details["image_shape"]), columns=columns, **stored)
 
     def for_record(self) -> dict[str, Any]:
+        """Returns the entries `image_shape` and `inputs` of a record's details."""
         always = ("divisor", "eight_bit", "resolution")
         stored = {key: value for key, value in asdict(self).items() if value or key in always}
         return {"image_shape": list(stored.pop("shape")), "inputs": stored}
 
     @property
     def are_rows(self) -> bool:
+        """Whether the items are feature vectors, which have height 1 and one channel."""
         return self.shape[::2] == (1, 1)
 
     def levels(self, images: np.ndarray) -> np.ndarray:
-        """Raw values as tasks hold them: uint8, or float32 that is already scaled."""
+        """Encodes raw items × height × width × channels as uint8, or as float32 that is scaled."""
         images = self._without_unused(images)
         if self.mean and self.scale:
             rows = (images.reshape(len(images), -1) - np.array(self.mean)) / np.array(self.scale)
@@ -68,8 +74,11 @@ class Inputs:
         return np.ascontiguousarray(images, np.uint8)
 
     def prepare(self, raw: Any) -> np.ndarray:
-        """The net's float32 inputs, for an array or a table as the data's file held it, or for
-        picture files."""
+        """Encodes new data for prediction, and returns float32 of shape (items, *`shape`).
+
+        `raw` is an array or a table in the layout and units of the training file, or the paths of
+        images. Data of another shape or scale raises an `InputError`.
+        """
         if self.columns and (table := self.columns.table(raw)) is not None:
             if self.mean and self.scale and self.are_rows:
                 return self.columns.prepare(table, (self.mean, self.scale)).reshape(-1, *self.shape)
@@ -88,35 +97,32 @@ class Inputs:
             images = np.stack([resized(image, self.resolution) for image in images])
         return scaled(images)
 
-    def _without_unused(self, images: np.ndarray) -> np.ndarray:
+    def _without_unused(self, items: np.ndarray) -> np.ndarray:
         if not self.unused:
-            return images
-        is_unused = np.isin(np.arange(images.shape[2]), self.unused)[:, None]
-        return np.where(is_unused, np.reshape(self.mean, (-1, 1)) if self.mean else 0, images)
+            return items
+        is_unused = np.isin(np.arange(items.shape[2]), self.unused)[:, None]
+        return np.where(is_unused, np.reshape(self.mean, (-1, 1)) if self.mean else 0, items)
 
     def _arranged(self, raw: np.ndarray) -> np.ndarray:
-        images, shape = raw, self.row_shape or self.shape
+        items, shape = raw, self.row_shape or self.shape
         if raw.ndim == 2 and raw.shape[1] == np.prod(shape):
-            images = arranged("the array", raw, shape, self.channels)
+            items = arranged("the array", raw, shape, self.channels)
         elif raw.ndim in (3, 4):
             depth = self.shape[2]
             first = raw.shape[1] == depth and (self.channels == "first" or raw.shape[-1] != depth)
-            images = arranged("the array", raw, None, "first" if first else "last")
-        if images.ndim == 4:
-            images = images.swapaxes(1, 2) if self.transposed else images
-            if (
-                images.shape[1:] == self.shape
-                or self.resolution
-                and images.shape[3] == self.shape[2]
-            ):
-                return images
+            items = arranged("the array", raw, None, "first" if first else "last")
+        if items.ndim == 4:
+            items = items.swapaxes(1, 2) if self.transposed else items
+            can_be_resized = self.resolution and items.shape[3] == self.shape[2]
+            if items.shape[1:] == self.shape or can_be_resized:
+                return items
         raise InputError(
             f"This run takes items of shape {self.shape}, one after another on the first "
             f"axis; the array has shape {raw.shape}."
         )
 
     def _check_range(self, raw: np.ndarray) -> None:
-        """Values on another scale than the training data's would give wrong answers in silence."""
+        """Refuses values on another scale than in training, which would give wrong answers."""
         if self.divisor is None:
             if raw.dtype != np.uint8:
                 raise InputError(
@@ -150,7 +156,7 @@ class Inputs:
 
 
 def numbers(raw: Any) -> np.ndarray:
-    """A user's input as an array of finite real numbers."""
+    """Returns a user's input as an array. Refuses it unless it holds finite real numbers."""
     try:
         array = np.asarray(raw)
     except ValueError as error:
@@ -163,16 +169,17 @@ def numbers(raw: Any) -> np.ndarray:
 
 
 def fits_float32(array: np.ndarray) -> bool:
-    """False for NaN too."""
+    """Whether float32 can hold every value, and none is NaN."""
     return array.dtype.kind != "f" or -LARGEST < float(array.min()) <= float(array.max()) < LARGEST
 
 
 def scaled(images: Any) -> Any:
-    """NumPy or JAX images as float32, with white at 1."""
+    """Converts uint8 images to float32 in [0, 1], and returns others unchanged. NumPy or JAX."""
     return images.astype(np.float32) / 255 if images.dtype == np.uint8 else images
 
 
 def resized(image: np.ndarray, resolution: int | None) -> np.ndarray:
+    """Crops an image with any number of channels to its central square, and resizes that."""
     if resolution is None or image.shape[:2] == (resolution, resolution):
         return image
     channels = np.moveaxis(image, -1, 0)
@@ -182,7 +189,11 @@ def resized(image: np.ndarray, resolution: int | None) -> np.ndarray:
 def arranged(
     source: object, items: np.ndarray, shape: Sequence[int] | None, channels: str | None
 ) -> np.ndarray:
-    """Rows become pictures of `shape`; without one, they stay rows, of height 1."""
+    """Returns `items` as items × height × width × channels.
+
+    Flat rows are reshaped to `shape`. Without one, they get height 1 and one channel. `channels` is
+    `first` if the file has that axis first.
+    """
     if shape and items.ndim == 2:
         height, width, depth = (*shape, 1)[:3]
         if items.shape[1] != math.prod(shape):

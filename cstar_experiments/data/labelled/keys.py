@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 from cstar_experiments.data.scaling import ScalingName
 from cstar_experiments.settings import Count, Dataset, added
 
-#: The keys that only a table has a use for, and those that arrays have too.
+#: The keys that apply only to tables.
 TABLE_KEYS = (
     "target",
     "group",
@@ -19,6 +19,7 @@ TABLE_KEYS = (
     "missing",
     "columns",
 )
+#: The keys that apply to tables and to arrays.
 ARRAY_KEYS = ("predict", "shape", "channels", "keep", "scaling")
 
 

@@ -1,4 +1,8 @@
-"""From a `dataset` setting to labelled data."""
+"""From a `dataset` setting to a `LabelledSet`.
+
+`sources` finds and reads the files, `row_splits` decides which rows go where, and `encoded` fits
+the encoding to the training rows and applies it to all.
+"""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -27,16 +31,16 @@ class Purpose(NamedTuple):
     own_model: bool = False
     #: The run that `init_from` names.
     source: StoredRun | None = None
-    #: A run without a `rows.npz`, whose data is wanted exactly as it had it.
+    #: A run without a `rows.npz`, whose split and encoding are to be reproduced.
     replayed: StoredRun | None = None
 
 
 def load_labelled(
     dataset: LabelledDataset, data_dir: Path, purpose: Purpose | None = None
 ) -> LabelledSet:
-    """Reads the set, splits it, and encodes it as its training rows decide.
+    """Returns the set, split and encoded. Nothing is fitted to validation or test rows.
 
-    One of `OFFICIAL` is downloaded first if it is not there.
+    The split is the same for every seed. An official set is downloaded first if it is absent.
     """
     purpose = purpose or Purpose()
     source = locate(dataset, data_dir)
@@ -52,12 +56,12 @@ def load_labelled(
 
 
 def load_examples(dataset: LabelledDataset, data_dir: Path) -> Examples:
-    """The set as it was read."""
+    """Returns the set as it was read, before it is split or encoded."""
     return read_source(locate(dataset, data_dir))
 
 
 def is_official(dataset: LabelledDataset, data_dir: Path) -> bool:
-    """Whether `dataset.path` holds the very set that `dataset.name` says."""
+    """Whether the files are exactly those of the official set called `dataset.name`."""
     if dataset.name not in OFFICIAL:
         return False
     if load_examples(dataset, data_dir).sizes != _OFFICIAL_SIZES:
@@ -67,7 +71,7 @@ def is_official(dataset: LabelledDataset, data_dir: Path) -> bool:
 
 
 def data_notes(dataset: LabelledDataset, data: LabelledSet) -> list[str]:
-    """What a report has to say if the data is not what its name suggests."""
+    """Warnings for a report: that the data stands in for an official set, or its splits overlap."""
     notes = [f"{data.overlap}."] if data.overlap else []
     if dataset.resolution is None and OFFICIAL.get(dataset.name, data.digests) != data.digests:
         stand_in = f"The data named {dataset.name} is a stand-in"

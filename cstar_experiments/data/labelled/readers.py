@@ -77,7 +77,7 @@ def _read_arrays(place: Path, keys: LabelledDataset) -> Examples:
 
 
 def _has_classes(place: Path) -> bool:
-    """Whether it has the folders of a set of pictures, beside which other files are strays."""
+    """Whether it has several folders of images. Any other files beside them are then skipped."""
     found = picture_folders(place) if place.is_dir() else {}
     return len(found) > 1 or any(len(picture_folders(path)) > 1 for path in found.values())
 
@@ -117,6 +117,7 @@ def read_place(place: Path, keys: LabelledDataset) -> Examples:
 
 
 def refuse_keys(keys: LabelledDataset, source: object, names: Iterable[str]) -> None:
+    """Raises an `InputError` if any of these `dataset.*` keys, which `source` ignores, is set."""
     for name in names:
         if getattr(keys, name) is not None:
             kinds = "a table" if name in TABLE_KEYS else "a table or an .npz file"

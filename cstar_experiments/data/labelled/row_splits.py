@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from cstar_experiments.data.copies import RowDigests, copies
+from cstar_experiments.data.copies import RowDigests, copy_groups
 from cstar_experiments.data.labelled.examples import Examples
 from cstar_experiments.data.naming import WORDS, listed, number_of
 from cstar_experiments.data.sampling import interleaved, sample
@@ -19,12 +19,12 @@ from cstar_experiments.settings import count_of
 
 #: A count or a share of the training rows, or a function from their number to a count.
 ValSize = float | Callable[[int], int]
-#: Data without a test split gives one row in so many.
+#: In data without a test split, one row in this many is held out as one.
 ROWS_PER_TEST_ROW = 5
 #: A warm start is refused if it leaves a split less than this share of its rows.
 _LEAST_SHARE = 0.25
-#: A net that saw so many rows for each combination of inputs cannot remember any one of them.
-_UNMEMORABLE = 20
+#: With this many training rows per combination of inputs, a net cannot memorise any one row.
+_TOO_COMMON_TO_MEMORISE = 20
 
 
 class SeenRows(NamedTuple):
@@ -43,7 +43,7 @@ class SeenRows(NamedTuple):
 
 @dataclass(frozen=True)
 class RowSplit:
-    """Positions among the rows of `Examples`."""
+    """The positions of each split's rows among those of `Examples`."""
 
     train: np.ndarray
     val: np.ndarray
@@ -65,38 +65,43 @@ def split_rows(
         benchmark: Whether the set is a built-in one. Those are taken as published, so that scores
             compare with others', and are not searched for copies.
     """
-    if examples.clocks:
+    if examples.leaky_columns:
+        leaky = listed(examples.leaky_columns)
         raise InputError(
-            f"{examples.source} is sorted by its target, and by column {listed(examples.clocks)} "
+            f"{examples.source} is sorted by its target, and by column {leaky} "
             "too, which alone would give every answer. If it is a time or a serial number, leave "
             "it out; if it is a measurement, name it in dataset.keep."
         )
-    bundles = None if benchmark else copies(examples.digests, examples.inputs.columns())
+    bundles = None if benchmark else copy_groups(examples.digests, examples.inputs.columns())
     by_chance, remarks = bundles is None, []
     pool = examples.rows("train")
     repeated = 0 if bundles is None else len(pool) - len(np.unique(bundles[pool]))
     if repeated and (val_size or "test" not in examples.sizes):
         remarks.append(f"{number_of(repeated, 'repeated row')} kept in the split of the original")
     if examples.subjects is not None:
-        bundles = _merged(examples.subjects, bundles)
+        bundles = _linked_bundles(examples.subjects, bundles)
 
-    def holding_out(barred: dict[str, np.ndarray]) -> RowSplit:
+    def split_avoiding(barred: dict[str, np.ndarray]) -> RowSplit:
         def choose(split: str, rows: np.ndarray, count: int) -> np.ndarray:
-            return _held_out(examples, split, rows, count, bundles, barred.get(split))
+            return _choose_scored_rows(examples, split, rows, count, bundles, barred.get(split))
 
         return divide_rows(examples, val_size, choose)
 
-    found = holding_out({})
-    if seen and (barred := _barred(examples, found, seen, by_chance)):
-        found = _without(examples, holding_out(barred), barred, remarks)
+    found = split_avoiding({})
+    if seen and (barred := _barred_rows(examples, found, seen, by_chance)):
+        found = _drop_barred_rows(examples, split_avoiding(barred), barred, remarks)
         remarks.append("no row that init_from's run has seen is scored")
-    overlap = "" if benchmark else _overlap(examples, found, by_chance)
+    overlap = "" if benchmark else _describe_overlap(examples, found, by_chance)
     return RowSplit(found.train, found.val, found.test, tuple(remarks), overlap)
 
 
 def divide_rows(
     examples: Examples, val_size: ValSize, choose: Callable[[str, np.ndarray, int], np.ndarray]
 ) -> RowSplit:
+    """Keeps the user's splits, and holds out those that are missing: test, then validation.
+
+    `choose(split, rows, count)` returns about `count` of the `rows`, to be held out as `split`.
+    """
     train, val, test = map(examples.rows, ("train", "val", "test"))
     if not len(test):
         if len(train) < 3:
@@ -117,7 +122,7 @@ def divide_rows(
     return RowSplit(train, val, test)
 
 
-def _held_out(
+def _choose_scored_rows(
     examples: Examples,
     split: str,
     rows: np.ndarray,
@@ -125,14 +130,14 @@ def _held_out(
     bundles: np.ndarray | None,
     barred: np.ndarray | None,
 ) -> np.ndarray:
-    """About `count` of the `rows`. Every class and every group keeps a row to train on."""
+    """Holds out about `count` of the `rows`. Every class and group keeps a row to train on."""
     strata = examples.strata.take(rows)
     order = interleaved(strata)
     allowed = np.ones(len(rows), bool)
     if barred is not None:
         allowed = ~barred[rows]
         count = _unseen_count(split, strata.classes, allowed, count)
-    # Each keeps one that is barred anyway, or else the last in the order.
+    # The row that a class or group keeps is one that is barred anyway, or else its last in `order`.
     keepers = order[::-1][np.argsort(allowed[order[::-1]], kind="stable")]
     for labels in strata:
         allowed[keepers[np.unique(labels[keepers], return_index=True)[1]]] = False
@@ -151,16 +156,19 @@ def _unseen_count(split: str, classes: np.ndarray, unseen: np.ndarray, wanted: i
     room = np.bincount(classes, unseen)[labels]
     count = min(wanted, int(unseen.sum()), int(((room + 1) * len(classes) / sizes).min()))
     if count < _LEAST_SHARE * wanted:
-        raise _all_seen(split)
+        raise _too_many_seen(split)
     return count
 
 
-def _barred(
+def _barred_rows(
     examples: Examples, split: RowSplit, seen: SeenRows, by_chance: bool
 ) -> dict[str, np.ndarray]:
-    """For each scored split, the rows that it must not have. Empty if `split` has none of them."""
+    """For `val` and `test`, a mask of the rows that the source of a warm start has seen.
+
+    The result is empty if `split` scores none of them, and so can stay as it is.
+    """
     combinations = len(np.unique(seen.trained.inputs))
-    if by_chance and len(seen.trained.inputs) >= _UNMEMORABLE * combinations:
+    if by_chance and len(seen.trained.inputs) >= _TOO_COMMON_TO_MEMORISE * combinations:
         return {}
     # Of rows that are equal by chance, those that we train on count as the seen ones.
     order = np.concatenate([split.train, split.val, split.test])
@@ -172,22 +180,22 @@ def _barred(
     return barred if barred["val"][split.val].any() or barred["test"][split.test].any() else {}
 
 
-def _without(
+def _drop_barred_rows(
     examples: Examples, split: RowSplit, barred: dict[str, np.ndarray], remarks: list[str]
 ) -> RowSplit:
-    """A user's own test or validation split loses its barred rows."""
+    """Removes the barred rows from a test or validation split that the user supplied."""
     scored = {"val": split.val, "test": split.test}
     for name in sorted(scored.keys() & examples.sizes.keys()):
         rows = scored[name]
         scored[name] = rows[~barred[name][rows]]
         if len(scored[name]) < _LEAST_SHARE * len(rows):
-            raise _all_seen(name)
+            raise _too_many_seen(name)
         if lost := len(rows) - len(scored[name]):
             remarks.append(f"passed over {number_of(lost, f'{WORDS[name]} row')}")
     return RowSplit(split.train, scored["val"], scored["test"])
 
 
-def _all_seen(split: str) -> InputError:
+def _too_many_seen(split: str) -> InputError:
     remedy = "Add new rows, or give the data a test split of its own"
     if split == "val":
         remedy = "Train that run with this val_size too, or leave val_size out"
@@ -197,8 +205,8 @@ def _all_seen(split: str) -> InputError:
     )
 
 
-def _merged(subjects: np.ndarray, bundles: np.ndarray | None) -> np.ndarray:
-    """Rows stay together if a chain of shared subjects and copies joins them."""
+def _linked_bundles(subjects: np.ndarray, bundles: np.ndarray | None) -> np.ndarray:
+    """A number for each row, shared by all that a chain of subjects and copies connects."""
     if bundles is None:
         return subjects
     from scipy.sparse import coo_array
@@ -210,7 +218,7 @@ def _merged(subjects: np.ndarray, bundles: np.ndarray | None) -> np.ndarray:
     return connected_components(graph, directed=False)[1][subjects]
 
 
-def _overlap(examples: Examples, split: RowSplit, by_chance: bool) -> str:
+def _describe_overlap(examples: Examples, split: RowSplit, by_chance: bool) -> str:
     whole, counts = examples.digests.whole, []
     for name, rows in (("test", split.test), ("val", split.val)):
         if name in examples.sizes and (count := np.isin(whole[rows], whole[split.train]).sum()):

@@ -1,4 +1,4 @@
-"""Fetching and verifying the official files through tensorflow-datasets, without TensorFlow."""
+"""Where a `dataset` setting's examples come from: files, a download, or scikit-learn."""
 
 import sys
 import tempfile
@@ -31,15 +31,19 @@ _TORCHVISION_FOLDERS = {"mnist": "MNIST", "kmnist": "KMNIST", "fashion_mnist": "
 
 
 class Source(NamedTuple):
-    """What decides the examples that are read. Without a path, they are scikit-learn's digits."""
+    """All that decides which examples are read, as a key for caches.
+
+    Without a path, they are scikit-learn's digits.
+    """
 
     path: Path | None
     keys: LabelledDataset
-    #: Keeps the caches from returning what the files held earlier.
+    #: The time of the last change to any of its files, so that an edit invalidates the caches.
     changed: int = 0
 
 
 def locate(dataset: LabelledDataset, data_dir: Path) -> Source:
+    """Finds the data set's files. An official set is downloaded if it is absent."""
     settings = {key: getattr(dataset, key) for key in ("resolution", *TABLE_KEYS, *ARRAY_KEYS)}
     keys = LabelledDataset(name="custom", **settings)
     if dataset.name == "digits" and dataset.path is None:
@@ -61,6 +65,7 @@ def locate(dataset: LabelledDataset, data_dir: Path) -> Source:
 
 @lru_cache(maxsize=3)
 def read_source(source: Source) -> Examples:
+    """Reads the examples. The result is cached and shared, so do not change its arrays."""
     if source.path is None:
         from sklearn.datasets import load_digits
 
@@ -79,6 +84,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _official_folder(name: str, data_dir: Path) -> Path:
+    """The folder of an official set, under our name or torchvision's, after any download."""
     own, theirs = data_dir / name, _TORCHVISION_FOLDERS[name]
     for folder in (own, data_dir / theirs, own / theirs):
         if idx.idx_files(folder):

@@ -20,7 +20,7 @@ from cstar_experiments.data.labelled.summary import describe_set
 from cstar_experiments.data.sampling import Strata, interleaved, sample
 from cstar_experiments.errors import InputError
 
-#: A point of the curve scores at most so many items of a split.
+#: A point of the learning curve scores at most this many items of a split.
 CURVE_ITEMS = 1000
 
 
@@ -28,7 +28,7 @@ class Part(NamedTuple):
     """One data set. Its items are rows of `Splits.images` and `Splits.labels`."""
 
     name: str
-    #: Those that train on it.
+    #: The sub-models that train on it.
     submodels: slice
     train: np.ndarray
     val: np.ndarray
@@ -36,7 +36,10 @@ class Part(NamedTuple):
 
 
 class Splits:
-    """One data set or several, as one array of all their items."""
+    """One data set or several, with all their items numbered as the rows of one array.
+
+    `images()` and `labels` hold the items, and `parts` says which belong to each set and split.
+    """
 
     def __init__(
         self, dataset: LabelledDataset, data_dir: Path, purpose: Purpose | None = None
@@ -54,8 +57,8 @@ class Splits:
         self.first = first = loaded[0][1]
         if len(self.sets) > 1:
             self._check_combinable()
-        self.labels = np.concatenate([split.labels for split in self._stored()])
-        self.nbytes = sum(split.images.nbytes for split in self._stored())
+        self.labels = np.concatenate([split.labels for split in self._all_splits()])
+        self.nbytes = sum(split.images.nbytes for split in self._all_splits())
         self.strata = Strata.of(np.zeros(len(self.labels), int) if first.target else self.labels)
         self.owners = None
         if first.groups:
@@ -76,21 +79,27 @@ class Splits:
         return about | self.first.meanings()
 
     def summary(self) -> str:
+        """Says in one line what was read of each set."""
         return " ".join(
             f"{self._sources[n]}: {describe_set(data)}" for n, data in self.sets.items()
         )
 
     def seen(self) -> SeenRows:
+        """The digests of all sets' training and validation rows, for a run to store."""
         each = [data.seen() for data in self.sets.values()]
         return SeenRows(joined(one.trained for one in each), joined(one.validated for one in each))
 
     def images(self) -> np.ndarray:
-        arrays = [split.images for split in self._stored()]
+        """All items' inputs, in the order of `labels`: uint8 if every set is, or else float32."""
+        arrays = [split.images for split in self._all_splits()]
         mixed = len({array.dtype for array in arrays}) > 1
         return np.concatenate([scaled(array) if mixed else array for array in arrays])
 
     def parts(self, test_size: int | None = None, each: int = 1) -> list[Part]:
-        """Gives each set `each` sub-models, and scores `test_size` of its test items, or all."""
+        """Returns a `Part` for each set, with `each` sub-models.
+
+        Its test items are a stratified sample of `test_size`, or all of them.
+        """
         parts, start = [], 0
         for number, (name, data) in enumerate(self.sets.items()):
             ends = start + np.cumsum([len(split.labels) for split in data.splits.values()])
@@ -98,31 +107,34 @@ class Splits:
             if data.val:
                 val = self._shuffled(np.arange(ends[1], ends[2]))
             elif len(val := pool[data.held]):
-                self._compare(val, self._shuffled(pool))
+                self._note_if_revised(val, self._shuffled(pool))
             if test_size and test_size < len(test):
                 # A user's test split may be sorted, by a class or by a value.
                 preferred = test if data.is_test_drawn else self._shuffled(test)
-                test = self._compare(self._start(preferred, test_size), test)
+                test = self._note_if_revised(self._stratified_prefix(preferred, test_size), test)
             members = slice(number * each, (number + 1) * each)
             parts.append(Part(name, members, np.delete(pool, data.held), val, test))
             start = ends[-1]
         return parts
 
     def sample(self, items: np.ndarray, count: int) -> np.ndarray:
-        """So many of the `items`, shuffled, with the classes and the groups in proportion."""
+        """Returns a shuffled, stratified sample of `count` of the `items`."""
         shuffled = self._shuffled(items)
-        return self._compare(self._start(shuffled, count), shuffled)
+        return self._note_if_revised(self._stratified_prefix(shuffled, count), shuffled)
 
     def scored(self, part: Part, curve: bool) -> dict[str, np.ndarray]:
-        """The items behind the metrics, by their prefix: all, or a sample for the `curve`."""
+        """Returns the items to score, by the prefix of their metrics: "" for test, or "val_".
+
+        For the learning `curve`, each is a fixed sample of at most `CURVE_ITEMS`.
+        """
         test, val = part.test, part.val
         if curve:
-            test, val = self._evenly_spaced(test), self._start(val, CURVE_ITEMS)
+            test, val = self._evenly_spaced(test), self._stratified_prefix(val, CURVE_ITEMS)
         return {"": test, "val_": val} if len(val) else {"": test}
 
     def check_best_point(self, part: Part) -> None:
-        """For a run that `keep_best` makes depend on the curve's sample of validation items."""
-        self._compare(self._start(part.val, CURVE_ITEMS), part.val)
+        """Updates `is_revised` for a run whose `keep_best` depends on the curve's sample."""
+        self._note_if_revised(self._stratified_prefix(part.val, CURVE_ITEMS), part.val)
 
     def _check_combinable(self) -> None:
         for name, data in self.sets.items():
@@ -134,26 +146,32 @@ class Splits:
     def _shuffled(self, items: np.ndarray) -> np.ndarray:
         return items[interleaved(self.strata.take(items))]
 
-    def _start(self, items: np.ndarray, count: int) -> np.ndarray:
+    def _stratified_prefix(self, items: np.ndarray, count: int) -> np.ndarray:
         """The first `count` items, or as near to those as a sample in proportion can be."""
         if count >= len(items):
             return items
         return items[sample(self.strata.take(items), count, np.arange(len(items)))]
 
-    def _compare(self, chosen: np.ndarray, order: np.ndarray) -> np.ndarray:
-        """Returns the `chosen`, and notes if they are not the start of the `order`."""
+    def _note_if_revised(self, chosen: np.ndarray, order: np.ndarray) -> np.ndarray:
+        """Returns `chosen`. Sets `is_revised` unless it is a prefix of `order`.
+
+        Runs without a `rows.npz` always took that prefix.
+        """
         if not np.array_equal(chosen, order[: len(chosen)]):
             self.is_revised = True
         return chosen
 
     def _evenly_spaced(self, items: np.ndarray) -> np.ndarray:
-        """As in the published curves, unless the labels repeat in step with the spacing, so that a
-        class gets under half its share."""
+        """Every n-th item, as in the published curves.
+
+        If the labels repeat in step with n, so that a class would get under half its share, a
+        stratified sample is taken instead.
+        """
         spacing, labels = -(-len(items) // CURVE_ITEMS), self.strata.take(items).cells()
         shares = np.bincount(labels) / spacing
         if (np.bincount(labels[::spacing], minlength=len(shares)) >= shares // 2).all():
             return items[::spacing]
-        return self._start(self._shuffled(items), CURVE_ITEMS)
+        return self._stratified_prefix(self._shuffled(items), CURVE_ITEMS)
 
-    def _stored(self) -> list[Split]:
+    def _all_splits(self) -> list[Split]:
         return [split for data in self.sets.values() for split in data.splits.values()]

@@ -32,20 +32,25 @@ class StoredRun:
 
     @property
     def inputs(self) -> Inputs | None:
+        """The run's encoding, or None if its record has none."""
         return Inputs.from_record(self.details) if "inputs" in self.details else None
 
     def dataset_key(self, key: str) -> Any:
+        """The run's value of `dataset.<key>`, or None."""
         return (self.config.get("dataset") or {}).get(key)
 
     def aligned(self, examples: Examples, name: str) -> Examples:
-        """With each column, class and group in the place that its name had in this run."""
+        """Reorders the columns, classes and groups of `examples` to match this run's, by name.
+
+        `name` is the data set's. Columns that the run did not read are dropped, with a remark.
+        """
         stored = self.inputs and self.inputs.columns
         if stored and examples.inputs.layout:
             if unread := _not_in(examples.inputs.layout.names, stored.names):
-                examples = examples.remarking(
+                examples = examples.with_remarks(
                     f"passed over {listed(unread)}, as the stored net did"
                 )
-            examples = replace(examples, inputs=examples.inputs.following(stored))
+            examples = replace(examples, inputs=examples.inputs.with_columns(stored))
         by_set = self.details.get("classes", {})
         theirs = by_set.get(name) or next(iter(by_set.values()), ())
         if examples.classes:
@@ -59,10 +64,10 @@ class StoredRun:
     def encoding(
         self, examples: Examples, keys: LabelledDataset
     ) -> tuple[Inputs | None, Target | None]:
-        """Those of this run's scales that a warm start keeps.
+        """Returns the encodings of inputs and target that a warm start keeps; None to fit anew.
 
-        The weights suit the scales that they were fitted at, so measurements keep them. Pictures
-        are brought to [0, 1] whatever they were stored as, and another target has its own units.
+        The weights suit the scales that they were trained at, so feature vectors keep them. Images
+        are always brought to [0, 1], and another target has its own units.
         """
         inputs, layout = self.inputs, examples.inputs.layout
         if not inputs or not inputs.are_rows or inputs.eight_bit:
@@ -77,7 +82,7 @@ class StoredRun:
         return inputs, target if fits else None
 
     def check(self, examples: Examples, keys: LabelledDataset) -> None:
-        """Refuses inputs that this run's weights have no place for, and keys that they overrule."""
+        """Refuses a warm start on other inputs than this run had, or with keys it would ignore."""
         inputs, ours = self.inputs, examples.inputs.layout
         if not inputs or not inputs.are_rows:
             return
@@ -112,9 +117,10 @@ class StoredRun:
 
 
 def in_places(names: Sequence[str], theirs: Sequence[str]) -> tuple[list[str], np.ndarray]:
-    """`names` with each where `theirs` has it, and new ones in the places left; and each's place.
+    """Reorders `names` to match `theirs`. Returns the new list, and each name's position in it.
 
-    Lists of different lengths stay as they are, since the weights then do not fit anyway.
+    Names match exactly, or else ignoring case. The others fill the positions that are left. Lists
+    of different lengths stay as they are, since the weights then do not fit anyway.
 
     >>> in_places(["b", "c", "d"], ["a", "b", "c"])[0]
     ['d', 'b', 'c']

@@ -13,11 +13,12 @@ from cstar_experiments.data.naming import WORDS, listed, number_of
 from cstar_experiments.data.sampling import Strata, sample
 from cstar_experiments.errors import InputError
 
-#: A sheet has so many pictures in a row; or so many rows and inputs of a table.
+#: On a sheet: the images side by side, and the rows and columns shown of a table.
 _ACROSS, _ROWS, _COLUMNS = 10, 6, 8
 
 
 def describe_set(data: LabelledSet) -> str:
+    """Says in one line what was read: sizes, scaling, target, groups, and all remarks."""
     inputs = data.inputs
     sizes = {name: len(split.labels) for name, split in data.splits.items()}
     if held := len(data.held):
@@ -116,7 +117,7 @@ def _draw_pictures(panel: Any, data: LabelledSet, split: Split, count: int) -> N
 
 
 def _draw_rows(panel: Any, data: LabelledSet, split: Split, count: int) -> None:
-    """In the file's units again."""
+    """Draws some rows of a table, converted back to the file's units."""
     inputs, names = data.inputs, _column_names(data.inputs)[:_COLUMNS]
     meanings = inputs.columns.inputs() if inputs.columns else [(name, "") for name in names]
     cells, gapped = [], len(inputs.columns.gapped) if inputs.columns else 0

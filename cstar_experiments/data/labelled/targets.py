@@ -11,7 +11,7 @@ from cstar_experiments.data.naming import WORDS
 from cstar_experiments.data.scaling import FARTHEST, Scaling, moments
 from cstar_experiments.errors import InputError
 
-#: Up to so many different whole numbers are classes.
+#: Up to this many different whole numbers are classes.
 FEW_CLASSES = 20
 #: More of them are values if each has fewer items than this, on average.
 _ITEMS_PER_CLASS = 5
@@ -26,29 +26,31 @@ class Target:
 
     @classmethod
     def from_record(cls, details: Mapping[str, Any]) -> Self | None:
+        """Restores the scaling from a record's details. None for a classifier."""
         return cls(**details["target"]) if "target" in details else None
 
     @classmethod
     def fitted(cls, source: object, train: np.ndarray, scaling: Scaling) -> Self:
-        """To the training rows' values, as rows × outputs."""
+        """Fits the scaling to the training targets, rows × outputs. Refuses a constant target."""
         name, varies = scaling.of_columns(source, "targets", train), np.ptp(train, axis=0) > 0
         if not (varies.all() if name == "columns" else varies.any()):
             raise InputError(f"In {source}, the target is the same for all training items.")
         return cls(*moments(train, name))
 
     def standard(self, values: np.ndarray) -> np.ndarray:
-        """Values in their own units, as a net learns them."""
+        """Converts values in their own units to the standardised float32 that a net learns."""
         values = (values - np.array(self.mean)) / np.array(self.scale)
         if (abs(values) > FARTHEST).any():
             raise InputError("A value to predict lies far beyond those of the training rows.")
         return values.astype(np.float32, "C")
 
     def in_units(self, outputs: np.ndarray) -> np.ndarray:
+        """Converts a net's outputs back to the data's units."""
         return outputs * np.array(self.scale) + np.array(self.mean)
 
 
-def judged(numbers: np.ndarray) -> str | None:
-    """Whether these are `classes` or `values`, or None if they could be either."""
+def guess_target_kind(numbers: np.ndarray) -> str | None:
+    """Returns `classes` or `values` for a numeric target, or None if it could be either."""
     if (numbers % 1).any():
         return "values"
     distinct = len(np.unique(numbers))
@@ -58,7 +60,7 @@ def judged(numbers: np.ndarray) -> str | None:
 
 
 def label_type_of(classes: Sequence[str]) -> str:
-    """What pandas would read a column of these as, where that loses nothing.
+    """The name of the type that pandas would give these classes, if that keeps their spelling.
 
     >>> [label_type_of(names) for names in (["0", "1"], ["01", "1"], ["FALSE", "TRUE"])]
     ['int', 'str', 'bool']
@@ -73,7 +75,7 @@ def label_type_of(classes: Sequence[str]) -> str:
 
 
 def typed(classes: Sequence[str], label_type: str) -> list[Any]:
-    """The classes as the data's file held them."""
+    """Converts the classes' names back to the type that they had in the data's file."""
     if label_type == "bool":
         return [name.casefold() in ("true", "1") for name in classes]
     return list(map({"int": int, "float": float, "str": str}[label_type], classes))
@@ -82,7 +84,11 @@ def typed(classes: Sequence[str], label_type: str) -> list[Any]:
 def as_classes(
     source: object, labels: Mapping[str, np.ndarray], names: Sequence[str] = ()
 ) -> tuple[dict[str, np.ndarray], tuple[str, ...]]:
-    """Each split's positions among the classes, and those. Labels may be positions in `names`."""
+    """Returns each split's labels as int32 positions among the classes, and the classes' names.
+
+    The classes are the training split's, sorted. Any other in a later split is refused. If `names`
+    is given, the labels are positions in it.
+    """
 
     def named(found: np.ndarray) -> list[str]:
         return [names[label] if names else str(label) for label in found]

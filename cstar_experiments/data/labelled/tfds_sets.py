@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cstar_experiments.data.labelled.array_inputs import array_examples
-from cstar_experiments.data.labelled.class_folders import by_split, stacked
+from cstar_experiments.data.labelled.class_folders import by_split, stack_pictures
 from cstar_experiments.data.labelled.examples import Examples
 from cstar_experiments.data.labelled.inputs import resized
 from cstar_experiments.data.labelled.keys import LabelledDataset
@@ -26,6 +26,7 @@ def tfds_version(folder: Path) -> Path | None:
 
 
 def read_tfds(place: Path, keys: LabelledDataset) -> Examples:
+    """Reads the image classification set that `tfds_version` finds, skipping unlabelled splits."""
     import tensorflow_datasets as tfds
 
     folder = tfds_version(place)
@@ -51,13 +52,13 @@ def read_tfds(place: Path, keys: LabelledDataset) -> Examples:
     splits = with_test(splits, remarks)
     examples = [example for split in splits.values() for example in split]
     places = [f"example {i} of {folder}" for i in range(len(examples))]
-    images = stacked(places, lambda i: resized(examples[i][image_key], keys.resolution))
+    images = stack_pictures(places, lambda i: resized(examples[i][image_key], keys.resolution))
     labels = np.array([example[label_key] for example in examples])
     data = array_examples(folder, by_split(splits, images, labels))
     words = getattr(info.features[label_key], "names", None)
     if words and (names := [words[int(label)] for label in data.classes]) != list(data.classes):
-        data = data.named(names)
-    return data.remarking(*remarks)
+        data = data.with_class_names(names)
+    return data.with_remarks(*remarks)
 
 
 def _examples(info: Any, split: str) -> list[dict[str, Any]]:

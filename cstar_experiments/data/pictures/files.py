@@ -1,4 +1,9 @@
-"""Picture files as arrays, looking as they do in a viewer."""
+"""Image files as 8-bit RGB arrays that look as they do in a viewer.
+
+Pillow reads most files. Samples of more than 8 bits are scaled here, and tifffile reads the TIFFs
+that Pillow cannot. The private functions raise an `InputError` with the cause alone, to which
+`_decode` adds the file's name.
+"""
 
 import contextlib
 import io
@@ -141,7 +146,10 @@ def _eight_bit(picture: Image.Image, tags: Mapping[int, Any], path: Path) -> Ima
 
 
 def _read_with_tifffile(path: Path, max_pixels: int, decode: bool) -> Image.Image | None:
-    """With `decode`, reads such samples as float colours. None means damaged, or not a TIFF."""
+    """Reads a TIFF that Pillow cannot, or returns None if it is damaged or no TIFF.
+
+    Without `decode`, it only checks whether a missing codec explains Pillow's failure.
+    """
     try:
         with _quiet_tifffile(), tifffile.TiffFile(path) as file:
             page = file.pages.first
@@ -183,8 +191,8 @@ def _tiff_samples(page: tifffile.TiffPage) -> np.ndarray:
         if "imagecodecs" not in str(error):
             raise
         raise InputError(
-            f"{layout}, with compression {_code_name(page.compression)}, need a codec that is absent. "
-            "Run 'pip install imagecodecs', or save it as PNG"
+            f"{layout}, with compression {_code_name(page.compression)}, need a codec that is "
+            "absent. Run 'pip install imagecodecs', or save it as PNG"
         ) from error
     return np.moveaxis(levels, 0, -1) if page.axes[0] == "S" else levels
 
@@ -212,6 +220,7 @@ def _scaled_to_bytes(levels: np.ndarray, tags: Mapping[int, Any]) -> Image.Image
 
 
 def _float_white(values: np.ndarray, high: float) -> int | None:
+    """The value of white in a float image: 1, 255, or None if it is unclear."""
     if high <= 2:
         return 1
     # Fractions a little above 1 could as well be highlights as a dark picture on the other scale.
@@ -219,6 +228,7 @@ def _float_white(values: np.ndarray, high: float) -> int | None:
 
 
 def _integer_white(high: float, tags: Mapping[int, Any]) -> int:
+    """The value of white in an integer TIFF, from its tags and its `high`est sample."""
     bits, stated = (
         _first_value(tags, _TAG.BitsPerSample, 16),
         _first_value(tags, _TAG.MaxSampleValue, 0),

@@ -1,6 +1,8 @@
-"""Cameras, their rays, and poses around an object.
+"""Cameras, their lenses and rays, and poses around an object.
 
-A pose is a 4 × 4 camera-to-world matrix; the camera has x right and y up, and looks along −z.
+A pose is a 4 × 4 camera-to-world matrix; the camera has x right and y up, and looks along −z. For
+OpenCV's two lens models, a point is x + iy on the plane one unit in front of the camera, with x
+right and y down.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""The colours of one part of a mesh, and those that OBJ, PLY, OFF and STL files give it."""
+"""The colours of a mesh's parts, from its materials and textures.
+
+OBJ, PLY, OFF and STL give sRGB colours, which `paint_of` reads. glTF has its own rules, in `Gltf`.
+"""
 
 import codecs
 import copy
@@ -37,6 +40,8 @@ _GLB_START = struct.Struct("<4sIII4s")
 
 @dataclass(frozen=True)
 class Paint:
+    """The colours of one part of a mesh: at its faces' corners, and from a texture."""
+
     #: faces × 3 × 5: red, green, blue, u and v at each corner, with v upward.
     corners: np.ndarray
     #: In sRGB. It multiplies the corners' colours.
@@ -70,7 +75,7 @@ def _to_linear(srgb: np.ndarray) -> np.ndarray:
 
 
 def paint_of(part: trimesh.Trimesh, passed_over: list[str]) -> Paint:
-    """For formats whose colours are sRGB. Adds to `passed_over` what it cannot draw."""
+    """The paint of a part in any format but glTF. What it cannot draw is added to `passed_over`."""
     corners, visual = np.zeros((len(part.faces), 3, 5)), part.visual
     corners[..., :3] = GREY
     if isinstance(visual, trimesh.visual.TextureVisuals):
@@ -144,15 +149,18 @@ class Assets(trimesh.resolvers.FilePathResolver):
         plain = name.replace("\\", "/")
         for spelling in dict.fromkeys([plain, plain.strip('"'), unquote(plain)]):
             try:
-                return tidied(spelling, super().get(spelling))
+                return normalised_text(spelling, super().get(spelling))
             except OSError:
                 continue
         self.passed_over.append(f"the absent file {name}")
         raise FileNotFoundError(f"it refers to '{name}', which is missing")
 
 
-def tidied(name: str, content: bytes) -> bytes:
-    """trimesh skips an OBJ or MTL record that follows a BOM or an indent, or has a tab in it."""
+def normalised_text(name: str, content: bytes) -> bytes:
+    """Rewrites an OBJ or MTL file so that trimesh reads all of it. Others pass unchanged.
+
+    trimesh skips a record that follows a BOM or an indent, or has a tab in it.
+    """
     if not name.lower().endswith((".obj", ".mtl")):
         return content
     lines = content.removeprefix(codecs.BOM_UTF8).replace(b"\t", b" ").splitlines()
@@ -168,6 +176,12 @@ def _texture_options(material: trimesh.visual.material.SimpleMaterial) -> dict[s
 
 
 class Gltf:
+    """A glTF file's base colours: vertex colours × factor × texture, multiplied as linear light.
+
+    trimesh reads the geometry and decodes the images. It rounds factors to 8 bits, and drops
+    samplers and the vertex colours beside a material, so those come from the file's own header.
+    """
+
     def __init__(self, content: bytes, binary: bool) -> None:
         self._chunks = None
         if binary:
@@ -181,16 +195,18 @@ class Gltf:
         """The file, with materials named by number and colours as attributes that stay raw."""
         header = copy.deepcopy(self._header)
         materials = header.get("materials", [])
-        for primitive in _primitives(header):
+        for primitive in _gltf_primitives(header):
             attributes = primitive["attributes"]
-            _, texture = _base(materials[primitive["material"]] if "material" in primitive else {})
+            _, texture = _base_colour(
+                materials[primitive["material"]] if "material" in primitive else {}
+            )
             chosen = (texture | _transform(texture)).get("texCoord", 0)
             for raw, name in [("_COLOUR", "COLOR_0"), ("_UV", f"TEXCOORD_{chosen}")]:
                 attributes.pop(raw, None)
                 if name in attributes:
                     attributes[raw] = attributes[name]
         for number, material in enumerate(materials):
-            _, texture = _base(material)
+            _, texture = _base_colour(material)
             base = {"baseColorTexture": texture} if texture else {}
             materials[number] = {"name": str(number), "pbrMetallicRoughness": base}
         text = json.dumps(header).encode()
@@ -206,17 +222,17 @@ class Gltf:
         raw = {name: np.asarray(values) for name, values in part.vertex_attributes.items()}
         loaded = getattr(part.visual, "material", None)
         material = self._header["materials"][int(loaded.name)] if loaded else {}
-        passed_over += _undrawn(material)
+        passed_over += _unsupported_effects(material)
         if not loaded and "_COLOUR" not in raw:
             corners[..., :3] = GREY
             return Paint(corners)
-        factor, reference = _base(material)
+        factor, reference = _base_colour(material)
         corners[..., :3] = factor[:3]
         if "_COLOUR" in raw:
             corners[..., :3] *= _normalised(raw["_COLOUR"])[part.faces, :3]
         colours, picture = corners[..., :3], loaded.baseColorTexture if loaded else None
         if picture is not None and "_UV" in raw:
-            corners[..., 3:] = _places(raw["_UV"], reference)[part.faces]
+            corners[..., 3:] = _texture_coordinates(raw["_UV"], reference)[part.faces]
             wrap, tinted = self._wrap(reference), bool((colours != 1).any())
             return Paint(corners, picture.convert("RGBA"), wrap, linear=tinted)
         if reference:
@@ -241,14 +257,14 @@ class Gltf:
         return across, down
 
 
-def _primitives(header: dict[str, Any]) -> list[dict[str, Any]]:
+def _gltf_primitives(header: dict[str, Any]) -> list[dict[str, Any]]:
     primitives = [one for mesh in header.get("meshes", []) for one in mesh["primitives"]]
     if any(primitive.get("mode") == _TRIANGLE_FAN for primitive in primitives):
         raise ValueError("it has triangle fans, which are not supported")
     return primitives
 
 
-def _base(material: dict[str, Any]) -> tuple[list[float], dict[str, Any]]:
+def _base_colour(material: dict[str, Any]) -> tuple[list[float], dict[str, Any]]:
     """The factor, and the reference to the texture, which is empty if there is none."""
     older = material.get("extensions", {}).get("KHR_materials_pbrSpecularGlossiness")
     if older is not None:
@@ -265,7 +281,7 @@ def _normalised(values: np.ndarray) -> np.ndarray:
     return values if values.dtype.kind == "f" else values / np.iinfo(values.dtype).max
 
 
-def _places(raw: np.ndarray, reference: dict[str, Any]) -> np.ndarray:
+def _texture_coordinates(raw: np.ndarray, reference: dict[str, Any]) -> np.ndarray:
     uv = _normalised(raw)
     if transform := _transform(reference):
         turn = transform.get("rotation", 0)
@@ -275,7 +291,7 @@ def _places(raw: np.ndarray, reference: dict[str, Any]) -> np.ndarray:
     return np.stack([uv[:, 0], 1 - uv[:, 1]], axis=1)
 
 
-def _undrawn(material: dict[str, Any]) -> list[str]:
+def _unsupported_effects(material: dict[str, Any]) -> list[str]:
     found = {
         "transparency": material.get("alphaMode", "OPAQUE") != "OPAQUE",
         "emitted light": any(material.get("emissiveFactor", [])),

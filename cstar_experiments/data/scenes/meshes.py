@@ -1,4 +1,4 @@
-"""Mesh files as coloured triangles, and pictures of them by ray casting."""
+"""From a mesh file to views of it, rendered by ray casting and cached in the learnit format."""
 
 import hashlib
 import io
@@ -14,7 +14,13 @@ from filelock import FileLock
 from PIL import Image
 
 from cstar_experiments.data.scenes.cameras import Camera, orbit_pose, rays
-from cstar_experiments.data.scenes.mesh_colours import Assets, Gltf, Paint, paint_of, tidied
+from cstar_experiments.data.scenes.mesh_colours import (
+    Assets,
+    Gltf,
+    Paint,
+    normalised_text,
+    paint_of,
+)
 from cstar_experiments.errors import InputError
 
 RADIUS = 1.3
@@ -22,10 +28,11 @@ RADIUS = 1.3
 _LIGHT = np.array([0.36, -0.48, 0.8])
 _Y_UP_TO_Z_UP = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])
 
+#: The views rendered of a mesh, the cameras' distance, and their field of view in radians.
 VIEWS = 50
 DISTANCE = 4.0
 ANGLE = 0.6911
-#: Raised whenever the same mesh would be rendered differently.
+#: Increase this whenever the same mesh would be rendered differently.
 _REVISION = 2
 
 
@@ -47,18 +54,19 @@ class Model:
         self.paint = np.concatenate([paint.corners for paint in self.paints])
         self.part = np.repeat(np.arange(len(parts)), [len(part.faces) for part in parts])
         self.normals = trimesh.util.unitize(trimesh.triangles.cross(self.corners))
-        self.twin = _twins(self.corners, self.normals)
+        self.back_face = _back_faces(self.corners, self.normals)
         soup = trimesh.triangles.to_kwargs(self.corners)
         self._caster = trimesh.Trimesh(**soup, process=False).ray
 
     def fingerprint(self) -> str:
+        """A digest of the geometry and the colours, which names the cache of its views."""
         textures = [np.asarray(paint.texture) for paint in self.paints if paint.texture]
         rules = np.array([(paint.linear, *paint.wrap) for paint in self.paints])
         arrays = [self.corners, self.paint, self.part, rules, *textures]
         return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
 
     def photograph(self, camera: Camera, pose: np.ndarray) -> np.ndarray:
-        """A uint8 RGBA picture. The light is fixed, so a point looks the same from every pose."""
+        """Renders a uint8 RGBA image. The light is fixed, so colours do not depend on the pose."""
         origin, directions = rays(pose, camera.directions())
         faces = self._caster.intersects_first(origin.repeat(len(directions), 0), directions)
         pixels = np.zeros((len(faces), 4), np.uint8)
@@ -71,7 +79,7 @@ class Model:
         normals = self.normals[faces]
         slope = np.vecdot(normals, directions)
         depth = np.vecdot(normals, self.corners[faces, 0] - origin) / slope
-        faces = np.where(slope > 0, self.twin[faces], faces)
+        faces = np.where(slope > 0, self.back_face[faces], faces)
         points = origin + depth[:, None] * directions
         weights = trimesh.triangles.points_to_barycentric(self.corners[faces], points)
         colours, uv = np.split(np.einsum("nc,nck->nk", weights, self.paint[faces]), [3], axis=1)
@@ -84,9 +92,10 @@ class Model:
 
 
 def read_model(path: Path) -> Model:
+    """Reads a mesh with its materials and textures. Any failure raises an `InputError`."""
     kind, gltf = path.suffix[1:].lower(), None
     try:
-        assets, content = Assets(path), tidied(path.name, path.read_bytes())
+        assets, content = Assets(path), normalised_text(path.name, path.read_bytes())
         if kind in ("gltf", "glb"):
             gltf = Gltf(content, binary=kind == "glb")
             content = gltf.for_trimesh()
@@ -104,7 +113,7 @@ def read_model(path: Path) -> Model:
         raise InputError(f"Cannot read the mesh {path}: {error}.{hint}") from error
 
 
-def _twins(corners: np.ndarray, normals: np.ndarray) -> np.ndarray:
+def _back_faces(corners: np.ndarray, normals: np.ndarray) -> np.ndarray:
     """For each triangle, the one that covers its back, or itself.
 
     ShapeNet stores a surface once per side, and a ray may report either of the two.
@@ -118,7 +127,10 @@ def _twins(corners: np.ndarray, normals: np.ndarray) -> np.ndarray:
 
 
 def cached_views(model: Model, name: str, size: int, cache: Path) -> Path:
-    """The folder under `cache` that holds the model's views, of `size` × `size` pixels."""
+    """Returns the folder under `cache` of the model's views, of `size` × `size` pixels.
+
+    They are rendered on first use. The folder appears only when it is complete.
+    """
     label = re.sub(r"\W+", "_", name)[:40]
     folder = cache / f"{label}-{size}px-v{_REVISION}-{model.fingerprint()[:16]}"
     try:

@@ -24,6 +24,8 @@ _DEEPEST = 4
 
 @dataclass(frozen=True)
 class Scene:
+    """One object: its training and test views, and the depths between which rays sample it."""
+
     name: str
     train: Views
     test: Views
@@ -36,7 +38,7 @@ class Scene:
     passed_over: tuple[str, ...] = ()
 
     def arrays(self) -> Iterator[np.ndarray]:
-        """All that was read, but for the name."""
+        """Yields all that was read except the name, for the data's fingerprint."""
         for views in (self.train, self.test):
             yield from (views.pictures, views.poses, views.camera.numbers())
         yield np.array([self.near, self.far])

@@ -50,6 +50,7 @@ class Placement:
 
 
 def check_depths(near: float | None, far: float | None) -> None:
+    """Raises an `InputError` unless those that are given satisfy 0 ≤ near < far < ∞."""
     for key, value in [("near", near), ("far", far)]:
         if value is not None and not 0 <= value < math.inf:
             raise InputError(f"{key} is {value:g}, but must be a finite depth of 0 or more.")
@@ -60,7 +61,11 @@ def check_depths(near: float | None, far: float | None) -> None:
 def place(
     poses: np.ndarray, usual: Depths, near: float | None, far: float | None, source: Path
 ) -> tuple[Placement, float, float]:
-    """The placement, and near and far after it. Those given are in the units of the poses."""
+    """Returns the placement that centres and scales the object, and near and far after it.
+
+    The arguments `near` and `far` are in the units of the poses. If None, they follow the cameras'
+    distances, in proportion to the format's `usual` ones.
+    """
     positions, axes = poses[:, :3, 3], -poses[:, :3, 2]
     axes = axes / np.linalg.norm(axes, axis=-1, keepdims=True)
     centre = _point_faced(positions, axes)

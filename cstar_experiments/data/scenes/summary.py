@@ -19,7 +19,7 @@ _SPLITS = {"fitted": "#0072B2", "held out": "#D55E00"}
 
 
 def describe_scenes(scenes: Sequence[Scene]) -> str:
-    """One line. Depths are in the units of the files, as the keys `near` and `far` are."""
+    """Says in one line what was read. Depths are in the files' units, like `near` and `far`."""
     names = first_few([scene.name for scene in scenes], SHOWN)
     each = " each" if len(scenes) > 1 else ""
     camera = scenes[0].train.camera
@@ -53,8 +53,8 @@ def draw_cameras(scenes: Sequence[Scene], path: Path) -> None:
         row.suptitle(title, fontweight="bold", parse_math=False)
         grid = row.add_gridspec(2, 2 + _PICTURES, width_ratios=[2.2, 2.2] + [1] * _PICTURES)
         above, side = row.add_subplot(grid[:, 0]), row.add_subplot(grid[:, 1])
-        _plan(above, scene, "From above", elevation=90)
-        _plan(side, scene, "From the side", elevation=0)
+        _draw_projection(above, scene, "From above", elevation=90)
+        _draw_projection(side, scene, "From the side", elevation=0)
         row.legend(*above.get_legend_handles_labels(), loc="outside lower left", ncols=4)
         for line, (views, split) in enumerate(zip((scene.train, scene.test), _SPLITS, strict=True)):
             for column, view in enumerate(_spread(len(views), _PICTURES)):
@@ -67,7 +67,7 @@ def draw_cameras(scenes: Sequence[Scene], path: Path) -> None:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
-def _plan(axes: Any, scene: Scene, title: str, elevation: float) -> None:
+def _draw_projection(axes: Any, scene: Scene, title: str, elevation: float) -> None:
     """The cameras as seen from afar, in the units of the files."""
     from matplotlib.collections import LineCollection
 

@@ -1,4 +1,7 @@
-"""Folders of posed pictures: which format a folder has, and SRN's."""
+"""Folders of posed images, in SRN's format or with a transforms file.
+
+NeRF-synthetic, learnit, instant-ngp and nerfstudio all write transforms files.
+"""
 
 import json
 import os
@@ -46,18 +49,23 @@ class Capture(NamedTuple):
 
 
 def holds_views(folder: Path) -> bool:
+    """Whether the folder has the files of one of these formats."""
     names = _entries_by_name(folder).keys()
     return bool(names & {*TRANSFORMS_FILES, "intrinsics.txt"}) or names >= {"rgb", "pose"}
 
 
 def read_capture(folder: Path) -> Capture:
+    """Reads the poses and cameras of a folder that `holds_views`, without decoding its images.
+
+    Both splits have at least one frame. Frames whose image is absent are listed in `passed_over`.
+    """
     if _entries_by_name(folder).keys() & TRANSFORMS_FILES:
         return _read_transforms(folder)
     return _read_srn(folder)
 
 
 def read_pose(path: Path) -> np.ndarray:
-    """A pose from a text file of 16 numbers, row by row. Commas and brackets may part them."""
+    """Reads a 4 × 4 pose from 16 numbers, row by row. Commas and brackets are ignored."""
     return _checked_pose(re.findall(r"[^\s,\[\]]+", _read_text(path)), str(path))
 
 
@@ -206,7 +214,10 @@ def _check_distinct(files: list[_TransformsFile]) -> None:
 
 
 def _split_by_lists(file: _TransformsFile) -> tuple[list[Frame], list[Frame], list[str]]:
-    """By nerfstudio's lists, if there are any. Also says what those leave out."""
+    """The training frames, the test frames, and a remark on any that are in neither.
+
+    nerfstudio's lists of file names decide, if there are any.
+    """
     train, val, test = (
         _listed_names(file, f"{part}_filenames") for part in ("train", "val", "test")
     )

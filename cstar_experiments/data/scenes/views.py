@@ -18,6 +18,8 @@ _ZOOMS = 1.01 ** np.arange(111)
 
 
 class Frame(NamedTuple):
+    """One posed image, before it is decoded."""
+
     picture: Path
     pose: np.ndarray
     #: SRN states its camera in full. That of a transforms file depends on the picture's size.
@@ -26,12 +28,14 @@ class Frame(NamedTuple):
 
 @dataclass(frozen=True)
 class Views:
+    """Decoded images with their poses, which share one camera."""
+
     #: uint8, views × height × width × 3, on white.
     pictures: np.ndarray
     #: views × 4 × 4.
     poses: np.ndarray
     camera: Camera
-    #: Whether the frames had different cameras, and their pictures were redrawn for this one.
+    #: Whether the frames had different cameras, and their pictures were resampled for this one.
     resampled: bool = False
 
     def __len__(self) -> int:
@@ -42,10 +46,13 @@ class Views:
 
 
 def read_views(frames: list[Frame], resolution: int) -> Views:
-    """The frames, cropped about their centres and resized to `resolution` × `resolution`."""
+    """Decodes the frames, cropped about their centres and resized to `resolution` squared.
+
+    If their cameras differ, the images are resampled to one pinhole camera.
+    """
     pictures, cameras = [], []
     for frame in frames:
-        picture, camera = _photograph(frame)
+        picture, camera = _read_frame(frame)
         cameras.append(camera)
         first = cameras[0]
         if frame.camera == frames[0].camera and picture.shape[:2] != (first.height, first.width):
@@ -59,7 +66,7 @@ def read_views(frames: list[Frame], resolution: int) -> Views:
     squares = [camera.resized(resolution, resolution) for camera in cameras]
     if len({square.numbers().tobytes() for square in squares}) > 1:
         shared = _shared_camera(frames, cameras, squares)
-        pictures = [_redrawn(*_photograph(frame), shared) for frame in frames]
+        pictures = [_resampled(*_read_frame(frame), shared) for frame in frames]
         return Views(np.stack(pictures), poses, shared, resampled=True)
     if not np.isfinite(squares[0].outline()).all():
         cause = "sees 90° or more from its axis" if first.fisheye else "folds back on itself"
@@ -70,7 +77,7 @@ def read_views(frames: list[Frame], resolution: int) -> Views:
     return Views(np.stack(pictures), poses, squares[0])
 
 
-def _photograph(frame: Frame) -> tuple[np.ndarray, Camera]:
+def _read_frame(frame: Frame) -> tuple[np.ndarray, Camera]:
     """The picture at its own size, and its camera."""
     stated = frame.camera
     if isinstance(stated, Camera):
@@ -109,7 +116,7 @@ def _sees(camera: Camera, directions: np.ndarray) -> bool:
     return bool((abs(np.stack([down, across]) - 0.5) <= 0.5 + 1e-9).all())
 
 
-def _redrawn(picture: np.ndarray, camera: Camera, shared: Camera) -> np.ndarray:
+def _resampled(picture: np.ndarray, camera: Camera, shared: Camera) -> np.ndarray:
     """What `shared` would have seen from the same pose."""
     # Sampled at twice the size from a copy of like detail, so that nothing aliases.
     fine = shared.resized(2 * shared.height, 2 * shared.width)

@@ -1,4 +1,4 @@
-"""The one rule that reads a cell, whether it comes from a file, a frame or an array."""
+"""How a cell is read as a number, a category or empty, alike for files, frames and arrays."""
 
 import re
 import unicodedata
@@ -14,16 +14,17 @@ from cstar_experiments.data.naming import listed
 from cstar_experiments.data.scaling import LARGEST
 from cstar_experiments.errors import InputError
 
-#: These mark an empty cell in any column. pandas reads them so, and a frame has lost them.
+#: These mark an empty cell in any column. They are pandas' own, so a file and its frame agree.
 GAPS = frozenset(
     ("NA", "N/A", "n/a", "<NA>", "NaN", "nan", "-NaN", "-nan", "null", "NULL", "None")
     + ("#N/A", "#NA", "#N/A N/A", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN")
 )
-#: These say that a value is not known. As a category they do no harm, but they are no class.
+#: These say that a value is not known. They may be an input's category, but never a class.
 UNKNOWN = frozenset(("?", "\\N", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?"))
 #: Among numbers, none of these can mean anything but an empty cell.
 NO_NUMBER = GAPS | UNKNOWN | {"", "na", "NAN", "-", "–", "—", "."}
-#: Of the rule. At 1, only a blank was empty in text, and 250.0 was always the category 250.
+#: The version of these rules, which a run stores. In version 1, only a blank cell is empty in a
+#: column of text, and 250.0 is always the category 250.
 VERSION = 2
 _NUMBER = r"[-+]?(\d+|[1-9]\d{{0,2}}([{0} '’]\d{{3}})+|(?=[{1}]\d))([{1}]\d*)?"
 _EXPONENT = r"([eE][-+]?\d{1,4})?"
@@ -35,7 +36,7 @@ _NUMBERS = {
 
 
 def written(cell: object) -> str:
-    """A cell as a reader sees it, however it was spaced or composed. A frame's 250.0 is 250."""
+    """A cell's text, with Unicode and spaces normalised. A frame's float 250.0 gives "250"."""
     text = " ".join(unicodedata.normalize("NFKC", str(cell)).split())
     return text if isinstance(cell, str) else text.removesuffix(".0")
 
@@ -46,7 +47,7 @@ def tidy(cell: object) -> str:
 
 
 def name_key(name: object) -> str:
-    """Equal for names of columns that differ in letter case, spaces, hyphens or underscores."""
+    """A key for comparing column names, which ignores case, spaces, hyphens and underscores."""
     return re.sub(r"(?<=\w)-(?=\w)|[\s_]", "", tidy(name).casefold())
 
 
@@ -63,12 +64,12 @@ def plain_number(text: str, decimal: str) -> str | None:
 
 
 class Cells(NamedTuple):
-    """A column's different cells."""
+    """A column as its distinct cells, so that each is parsed once."""
 
-    #: Each row's position among them, or −1 for a frame's NaN.
+    #: Each row's position in `cells`, or −1 for a frame's NaN.
     codes: np.ndarray
     cells: np.ndarray
-    #: Each one's number; NaN if it is empty or text.
+    #: The number in each of `cells`; NaN if it is empty or text.
     values: np.ndarray
     is_text: np.ndarray
 
@@ -84,6 +85,8 @@ class Cells(NamedTuple):
 
 @dataclass
 class Table:
+    """A table's raw cells, which are parsed by column when they are asked for."""
+
     source: object
     #: A pandas frame, whose index is each row's line in its file. A text file gives only text.
     frame: Any
@@ -100,7 +103,7 @@ class Table:
         return len(self.frame)
 
     def taken(self, rows: np.ndarray) -> "Table":
-        """With only the rows for which this is true."""
+        """Returns a table of the rows that the mask `rows` selects."""
         return replace(self, frame=self.frame[rows])
 
     def find(self, name: str) -> str | None:
@@ -111,6 +114,7 @@ class Table:
         return alike[0] if len(alike) == 1 else None
 
     def column(self, name: str) -> Any:
+        """The pandas column that `find` matches, or an `InputError` that lists the columns."""
         if (found := self.find(name)) is None:
             raise InputError(
                 f"{self.source} has no column '{name}'. It has {listed(self.frame.columns, 60)}."
@@ -118,6 +122,7 @@ class Table:
         return self.frame[found]
 
     def cells(self, name: str) -> Cells:
+        """The column's distinct cells, parsed and cached."""
         if name not in self._cells:
             try:
                 codes, cells = self.column(name).factorize()
@@ -131,7 +136,10 @@ class Table:
         return self._cells[name]
 
     def numbers(self, name: str, advice: str = "") -> np.ndarray:
-        """As float64, with NaN where a cell is empty."""
+        """Returns the column as float64, with NaN for empty cells.
+
+        Text or an overlarge number raises an `InputError`, whose message ends in `advice`.
+        """
         found = self.cells(name)
         mark = "comma" if self.decimal == "," else "point"
         faults = {
@@ -144,7 +152,7 @@ class Table:
         return found.by_row
 
     def refusal(self, name: str, row: Any, fault: str) -> InputError:
-        """The error for one cell, given its position."""
+        """Returns an error that quotes one cell and its line. `row` is a position in the table."""
         column = self.column(name)
         return InputError(
             f"{self.source}, row {column.index[row]}: '{str(column.iloc[row])[:60]}' in column "
@@ -152,7 +160,7 @@ class Table:
         )
 
     def labels(self, name: str, gaps: Collection[str] = GAPS) -> tuple[np.ndarray, list[str]]:
-        """Each row's position among the column's texts, or −1 if it is empty; and those."""
+        """Returns each row's code, −1 if it is empty, and the sorted texts that the codes index."""
         found = self.cells(name)
         texts = self._texts(found, gaps)
         places = {text: place for place, text in enumerate(sorted(set(texts) - {""}))}
@@ -161,7 +169,9 @@ class Table:
     def categories(
         self, name: str, exact: bool, rows: Any = slice(None), gaps: Collection[str] = GAPS
     ) -> dict[str, list[str]]:
-        """The values in these rows, each with its spellings, of which the commonest names it.
+        """Returns the categories in these rows, in natural order, each with its spellings.
+
+        A category is named by its commonest spelling.
 
         Args:
             name: Of the column.
@@ -179,18 +189,18 @@ class Table:
         found: dict[str, list[str]] = {}
         for text, count in (+counts).most_common():
             usual = first.setdefault(_spelling_key(text), text)
-            # Where both are common, a and A are two letters and not a slip of the hand.
+            # Where both are common, a and A are two categories, and not a typo.
             apart = exact or (len(text) == 1 and 4 * count >= counts[usual])
             found.setdefault(text if apart else usual, []).append(text)
-        return {text: found[text] for text in sorted(found, key=_natural)}
+        return {text: found[text] for text in sorted(found, key=_natural_order)}
 
     def positions(
         self, name: str, known: Sequence[str], gaps: Collection[str] = GAPS
     ) -> np.ndarray:
-        """Each row's position in `known`: −1 if its cell is empty, and −2 if it is another.
+        """Returns each row's position in `known`: −1 for an empty cell, −2 for an unknown one.
 
-        Text matches the category that is spelt so. Failing that, and for a frame's number, which
-        has lost its spelling, a cell matches the one category that it equals.
+        Text matches the category with the same spelling. Otherwise a cell matches the one category
+        of equal value, as a frame's 7 matches "007".
         """
         found = self.cells(name)
         if self.version == 1:
@@ -291,5 +301,5 @@ def _spelling_key(text: str) -> str:
     return text.casefold().removesuffix(".")
 
 
-def _natural(text: str) -> tuple[float, str]:
+def _natural_order(text: str) -> tuple[float, str]:
     return float(plain_number(text, ".") or "inf"), text.casefold()

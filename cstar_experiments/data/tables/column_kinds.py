@@ -17,23 +17,23 @@ _FEW_VALUES = 20
 #: A number with a unit, a currency or brackets, or with the other decimal mark.
 _DECORATED = re.compile(r"\W{0,3}\d[\d.,' ]*\D{0,6}")
 _DATE = re.compile(r"\d{1,4}([-/.])(\d\d?|[A-Za-z]{3})\1\d{1,4}([ T].*)?")
-#: So many values, such as 1, 2 and 3+, may be categories although most are numbers.
+#: Up to this many values, such as 1, 2 and 3+, may be categories although most are numbers.
 _FEW_LEVELS = 12
-#: Text in a smaller share of a column's cells is a slip among numbers.
-_SLIPS = 0.05
-#: Fewer rows than this show no counter.
+#: Text in a smaller share of a column's cells is taken for typos among numbers.
+_TYPO_SHARE = 0.05
+#: A counter cannot be recognised in fewer rows than this.
 _FEW_ROWS = 8
 #: A counter starts again fewer times than this, as in files that were joined end to end.
 _RESTARTS = 5
-#: A subject's number repeats at most so often, on average.
+#: A subject's number repeats at most this often, on average.
 _VISITS = 10
 #: A pattern holds if this share of the values follows it.
 _MOSTLY = 0.9
-#: A sorted column with more values than this, and no gaps, is no age.
+#: A sorted column with more values than this, and no gaps, is not an age.
 _OLDEST_AGE = 120
 #: Seconds since 1970 exceed the first. Under the second, a column named for dates is a duration.
 _UNIX_TIME, _LEAST_DATE = 10**9, 1000
-#: A mark lies further from the other values than so many times their range.
+#: A mark for missing values lies further from the others than this many times their range.
 _FAR = 3
 _NUMBERED = re.compile(r"(\D*)([0-9]{1,15})")
 _ID_WORDS = {"id", "uid", "uuid", "guid", "idx"}
@@ -44,7 +44,10 @@ _SERIALS = (25_569, 51_135)
 
 
 def kind_of(table: Table, name: str) -> Kind:
-    """By the column's contents, and by its name where they leave a doubt."""
+    """Classifies a column by its contents, and by its name where they leave a doubt.
+
+    Only `numbers` and `text` become inputs. The other kinds are quoted to the user as the reason.
+    """
     if re.fullmatch(r"Unnamed: \d+", name):
         return "no name"
     kind = cell_kind(table, name)
@@ -74,7 +77,10 @@ def kind_of(table: Table, name: str) -> Kind:
 
 
 def cell_kind(table: Table, name: str) -> Literal["numbers", "text", "dates"]:
-    """By most of the cells. `numbers` may hold a few that are not, which reading them reports."""
+    """Classifies a column by most of its cells.
+
+    A column of `numbers` may still hold a little text, which `Table.numbers` reports.
+    """
     if (dtype := table.column(name).dtype).kind in "Mmb":
         return "text" if dtype.kind == "b" else "dates"
     found = table.cells(name)
@@ -90,13 +96,13 @@ def cell_kind(table: Table, name: str) -> Literal["numbers", "text", "dates"]:
 
     if share(_DATE) >= 0.5:
         return "dates"
-    if counts.sum() < _SLIPS * filled:
+    if counts.sum() < _TYPO_SHARE * filled:
         return "numbers"
     if len(texts) + len(numbers) <= _FEW_LEVELS:
         return "numbers" if counts.max() == 1 and numbers.sum() > counts.sum() else "text"
     # Codes such as 113803 and PC 17599 are text, but 12 kg and "unknown" stand among amounts.
     amounts = numbers.sum() / filled + share(_DECORATED)
-    are_codes = len(texts) > _FEW_LEVELS and 1 - amounts >= _SLIPS
+    are_codes = len(texts) > _FEW_LEVELS and 1 - amounts >= _TYPO_SHARE
     return "numbers" if amounts >= 0.5 and not are_codes else "text"
 
 
@@ -123,11 +129,11 @@ def is_counter(values: np.ndarray) -> bool:
         return bool(is_sorted or (steps > 0).mean() >= _MOSTLY or chance_repeats >= 10)
     if is_sorted and levels[0] > _UNIX_TIME:
         return True
-    return rows <= _VISITS * len(levels) and _numbers_subjects(levels, counts, is_sorted)
+    return rows <= _VISITS * len(levels) and _are_subject_numbers(levels, counts, is_sorted)
 
 
-def _numbers_subjects(levels: np.ndarray, counts: np.ndarray, is_sorted: bool) -> bool:
-    """Whether values that repeat a few times each number subjects, unlike a sorted age."""
+def _are_subject_numbers(levels: np.ndarray, counts: np.ndarray, is_sorted: bool) -> bool:
+    """Whether values that repeat a few times each identify subjects, unlike a sorted age."""
     gaps, usual = np.diff(levels), np.median(counts)
     is_gapless = (gaps == gaps.min()).mean() >= _MOSTLY
     repeats_evenly = (counts == usual).mean() >= _MOSTLY and (is_gapless or usual > 1)
@@ -153,13 +159,16 @@ def names_subjects(name: str) -> bool:
     return bool(parts) and (parts[-1] in _ID_WORDS or parts[0] == "id")
 
 
-def may_be_serials(values: np.ndarray) -> bool:
+def may_be_date_serials(values: np.ndarray) -> bool:
     """Whether these may be dates, which a spreadsheet stores as counts of days."""
     return not (values % 1).any() and _SERIALS[0] <= values.min() < values.max() <= _SERIALS[1]
 
 
-def likely_mark(values: np.ndarray) -> float | None:
-    """A value that repeats far from all others, and is negative or all nines, as −200 or 9999."""
+def likely_missing_mark(values: np.ndarray) -> float | None:
+    """Returns a value that seems to mark missing data, such as −200 or 9999, or None.
+
+    It repeats, lies far from all other values, and is negative or all nines.
+    """
     lowest, highest = float(values.min()), float(values.max())
     marks = [lowest] if lowest < 0 else []
     if re.fullmatch(r"99+(\.9+)?", f"{highest:.12g}"):
@@ -177,11 +186,11 @@ def is_sorted_by(targets: np.ndarray, are_classes: bool) -> bool:
     """Whether each class's rows stand together, or the values only rise or only fall."""
     if are_classes:
         return bool(np.count_nonzero(np.diff(targets)) < len(np.unique(targets)))
-    return any(map(runs_one_way, targets.T))
+    return any(map(is_monotonic, targets.T))
 
 
-def runs_one_way(column: np.ndarray) -> bool:
-    """Whether a column of many values only rises or only falls, as a clock does."""
+def is_monotonic(column: np.ndarray) -> bool:
+    """Whether a column of many values only rises or only falls, as a timestamp does."""
     steps = np.diff(column[~np.isnan(column)])
     rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
     return bool(min(rises, falls) == 0 and max(rises, falls) >= _FEW_VALUES)

@@ -29,12 +29,12 @@ class Columns:
     """A column of numbers is one input, and a column of text has an input for each category."""
 
     names: Sequence[str]
-    #: For each column of text.
+    #: The categories of each column of text, in the order of their one-hot inputs.
     categories: Mapping[str, Sequence[str]]
     group: str | None = None
-    #: The numbers that had gaps. Each has a further input, which is 1 where its cell is filled.
+    #: The numeric columns that had empty cells. Each has an extra input, 1 where it is filled.
     gapped: Sequence[str] = ()
-    #: Those of them that had one value, and so have only that input.
+    #: The `gapped` columns with a single value, like a tick box. They have only the extra input.
     ticked: Sequence[str] = ()
 
     # The rest says how to read another table like the training one.
@@ -45,11 +45,11 @@ class Columns:
     headers: Sequence[Sequence[str]] = ()
     #: `names` with the columns that were passed over, in the file's order.
     offered: Sequence[str] = ()
-    #: Of the rule that reads a cell. A record that names none has the first.
+    #: `cells.VERSION` when the run was trained. Records that lack it have version 1.
     version: int = 1
 
     def meaning(self) -> dict[str, Any]:
-        """What decides the inputs, however the table was saved."""
+        """The fields that enter the data's fingerprint: not those about the file's format."""
         stored = asdict(self)
         further = [key for key in ("gapped", "ticked") if stored[key]]
         return {key: stored[key] for key in ("names", "categories", "group", *further)}
@@ -61,9 +61,10 @@ class Columns:
         return values + [(name, "") for name in self.gapped]
 
     def encode(self, table: Table, standard: Standard | None) -> tuple[np.ndarray, int, int]:
-        """rows × inputs, and the numbers of empty cells and of unknown categories.
+        """Returns float32 rows × inputs, and the counts of empty cells and unknown categories.
 
-        With a `standard`, numbers are scaled and empty ones are 0. Without, they are pixels.
+        With a `standard`, numbers are scaled and empty ones become 0. Without one, they are pixels:
+        they stay as they are, and none may be empty.
         """
         width = len(self.inputs())
         means, scales = standard or (np.zeros(width), np.ones(width))
@@ -91,7 +92,10 @@ class Columns:
         return np.ascontiguousarray(x.T), int(empty), int(unknown)
 
     def table(self, raw: Any) -> Table | None:
-        """A user's frame, table file, dictionary of columns or array of rows; None for others."""
+        """Converts a frame, a table's path, a dictionary of columns or an array of rows.
+
+        Returns None for anything else, such as images.
+        """
         import pandas
 
         if isinstance(raw, Table):
@@ -121,7 +125,7 @@ class Columns:
         return from_frame("The table", frame, self._reading())
 
     def prepare(self, table: Table, standard: Standard | None) -> np.ndarray:
-        """`encode` for new rows, with a warning of what training did not prepare the net for."""
+        """Encodes new rows, and warns of unknown categories and of gaps that training lacked."""
         x, _, unknown = self.encode(table, standard)
         plain = [name for name in self.names if name not in {*self.categories, *self.gapped}]
         empty = sum(int(np.isnan(table.numbers(name)).sum()) for name in plain)
@@ -142,6 +146,7 @@ class Columns:
 
 
 def gap_remarks(empty: int, unknown: int) -> list[str]:
+    """Remarks on the empty cells and unknown categories that `Columns.encode` counted."""
     remarks = [f"filled {number_of(empty, 'empty cell')}"] if empty else []
     if unknown:
         cells = number_of(unknown, "cell")

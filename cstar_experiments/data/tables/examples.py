@@ -14,10 +14,10 @@ from cstar_experiments.data.naming import WORDS, listed, number_of, split_of, wi
 from cstar_experiments.data.tables.cells import VERSION, Table
 from cstar_experiments.data.tables.column_kinds import (
     cell_kind,
+    is_monotonic,
     is_sorted_by,
     kind_of,
     names_subjects,
-    runs_one_way,
 )
 from cstar_experiments.data.tables.columns import Columns
 from cstar_experiments.data.tables.files import (
@@ -31,11 +31,16 @@ from cstar_experiments.data.tables.targets import read_targets
 from cstar_experiments.errors import InputError
 
 MAX_GROUPS = 200
-#: Rows of one subject stay on one side of a split if there are at least so many subjects.
+#: Rows of one subject stay on one side of a split if there are at least this many subjects.
 _FEW_SUBJECTS = 20
 
 
 def read_tables(place: Path, files: Sequence[Path], keys: LabelledDataset) -> Examples:
+    """Reads one table, or one for each split, as `Examples`.
+
+    Rows without a target or a group are dropped, and so are columns such as identifiers and dates.
+    The remarks list both.
+    """
     remarks: list[str] = []
     tables = _labelled_tables(place, files, keys, remarks)
     keys = _with_exact_names(keys, tables["train"])
@@ -56,7 +61,7 @@ def read_tables(place: Path, files: Sequence[Path], keys: LabelledDataset) -> Ex
             tables[split], targets[split] = table.taken(kept), targets[split][kept]
             owners[split] = owners[split][kept] if keys.group else owners[split]
 
-    layout = _layout(tables["train"], keys, remarks)
+    layout = _input_columns(tables["train"], keys, remarks)
     for table in list(tables.values())[1:]:
         if extra := [name for name in table.frame.columns if not tables["train"].find(name)]:
             remarks.append(f"passed over {listed(extra)} (not among the training columns)")
@@ -77,17 +82,20 @@ def read_tables(place: Path, files: Sequence[Path], keys: LabelledDataset) -> Ex
         examples = replace(examples, groups=[groups[one] for one in trained], owners=numbers)
     used = {*layout.names, keys.target, keys.group}
     examples = replace(examples, subjects=_subjects(examples, tables["train"], used, remarks))
-    examples = replace(examples, clocks=_clocks(examples, tables["train"], layout, keys))
+    examples = replace(
+        examples, leaky_columns=_leaky_columns(examples, tables["train"], layout, keys)
+    )
     if keys.shape:
         examples = _as_pictures(examples, tables, layout, keys)
     elif keys.channels:
         raise InputError(f"dataset.channels has no effect on {place} without dataset.shape.")
-    return examples.remarking(*remarks)
+    return examples.with_remarks(*remarks)
 
 
 def _labelled_tables(
     place: Path, files: Sequence[Path], keys: LabelledDataset, remarks: list[str]
 ) -> dict[str, Table]:
+    """Reads each split's file. A test or validation file without labels is skipped."""
     named = {split: [file for file in files if split_of(file.name) == split] for split in WORDS}
     if len(files) == 1:
         named = {"train": list(files)}
@@ -133,6 +141,7 @@ def _labelled_tables(
 
 
 def _headers(keys: LabelledDataset) -> list[list[str]]:
+    """The names for a file without a header: with the target, and without it."""
     if not keys.columns:
         return []
     return [list(keys.columns), [name for name in keys.columns if name != keys.target]]
@@ -158,7 +167,7 @@ def _with_exact_names(keys: LabelledDataset, table: Table) -> LabelledDataset:
 
 
 def _group_names(table: Table, name: str | None, exact: bool, remarks: list[str]) -> list[str]:
-    """NA may be North America, and is a group like any other."""
+    """The groups' names. Only a blank is empty here, since NA may be North America."""
     if name is None:
         return []
     found = table.categories(name, exact, gaps=())
@@ -173,6 +182,7 @@ def _group_names(table: Table, name: str | None, exact: bool, remarks: list[str]
 def _kept_rows(
     table: Table, split: str, lacking: Mapping[str, np.ndarray], remarks: list[str]
 ) -> np.ndarray:
+    """A mask of the rows in none of the masks in `lacking`, whose keys are the reasons."""
     kept = np.ones(len(table), bool)
     for why, rows in lacking.items():
         if count := int((rows & kept).sum()):
@@ -183,7 +193,7 @@ def _kept_rows(
     return kept
 
 
-def _layout(table: Table, keys: LabelledDataset, remarks: list[str]) -> Columns:
+def _input_columns(table: Table, keys: LabelledDataset, remarks: list[str]) -> Columns:
     """The columns that may be inputs. What the others hold is said in `remarks`."""
     left_out = {keys.target, keys.group, *(keys.ignore or ())}
     offered = [name for name in table.frame.columns if name not in left_out]
@@ -253,18 +263,24 @@ def _is_run_counter(table: Table, name: str) -> bool:
     return runs == len(found.cells) < len(table) and kind_of(table, name) == "counters"
 
 
-def _clocks(examples: Examples, table: Table, layout: Columns, keys: LabelledDataset) -> list[str]:
-    """A table's only input is meant to give the answer, and so is no clock."""
+def _leaky_columns(
+    examples: Examples, table: Table, layout: Columns, keys: LabelledDataset
+) -> list[str]:
+    """The inputs that are monotonic in a table sorted by its target.
+
+    A table's only input is exempt, since it is meant to give the answer.
+    """
     targets = examples.targets[: len(table)]
     if len(layout.names) == 1 or not is_sorted_by(targets, bool(examples.classes)):
         return []
     trusted = {*layout.categories, *(keys.keep or ())}
-    return [n for n in layout.names if n not in trusted and runs_one_way(table.numbers(n))]
+    return [n for n in layout.names if n not in trusted and is_monotonic(table.numbers(n))]
 
 
 def _as_pictures(
     examples: Examples, tables: Mapping[str, Table], layout: Columns, keys: LabelledDataset
 ) -> Examples:
+    """Reads each row as the pixels of an image of `dataset.shape`."""
     if layout.categories:
         raise InputError(
             f"With dataset.shape, every column of {examples.source} is a pixel, but "

@@ -1,4 +1,4 @@
-"""CSV, TSV and Parquet files, as programs and spreadsheets save them, and frames."""
+"""From CSV, TSV and Parquet files, and from frames, to a `Table` of their data rows."""
 
 import codecs
 import csv
@@ -33,9 +33,9 @@ MAX_ROWS, MAX_COLUMNS, MAX_CELLS, MAX_BYTES = 10_000_000, 10_000, 200_000_000, 2
 TEXT_SUFFIXES, PARQUET_SUFFIXES = (".csv", ".tsv", ".tab"), (".parquet", ".pq")
 #: These are tables only where the user names the file itself, or the file names a split.
 PLAIN_SUFFIXES = (".txt", ".data", ".dat")
-#: The header, the separator and the decimal mark are judged from so many rows.
+#: The header, the separator and the decimal mark are inferred from this many rows.
 _SAMPLE_ROWS = 1000
-#: Measured, for short numbers.
+#: The memory that pandas needs for a cell of text, measured on short numbers.
 _BYTES_PER_CELL = 50
 
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
@@ -46,9 +46,9 @@ class Reading(NamedTuple):
 
     #: Names of columns, by any of which the header is recognised.
     wanted: Collection[str] = ()
-    #: Those that hold no amounts, and so say nothing of the decimal mark.
+    #: Columns that hold no measurements, and are left out when the decimal mark is inferred.
     text: Collection[str] = ()
-    #: The names that a file without a header may have, of which the one of its width is taken.
+    #: Lists of column names for a file without a header. The list that fits its width is used.
     headers: Sequence[Sequence[str]] = ()
     decimal: str | None = None
     #: The training table's decimal mark, for one that leaves its own in doubt.
@@ -59,14 +59,17 @@ class Reading(NamedTuple):
 
 
 def is_table(path: Path) -> bool:
+    """Whether the suffix is that of a table, gzipped or not."""
     return path.name.lower().removesuffix(".gz").endswith(TEXT_SUFFIXES + PARQUET_SUFFIXES)
 
 
 def may_be_table(path: Path) -> bool:
+    """As `is_table`, but also true for plain text such as `.txt`."""
     return is_table(path) or path.name.lower().removesuffix(".gz").endswith(PLAIN_SUFFIXES)
 
 
 def check_size(source: object, rows: int, columns: int, what: str = "columns") -> None:
+    """Raises an `InputError` for a table beyond the limits on rows, columns or cells."""
     if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
         raise InputError(
             f"{source} has {rows:,} rows and {columns:,} {what}. The limits are {MAX_ROWS:,} rows, "
@@ -75,10 +78,13 @@ def check_size(source: object, rows: int, columns: int, what: str = "columns") -
 
 
 def read_table(path: Path, reading: Reading) -> Table:
-    """Its rows, without titles and blank lines."""
+    """Reads a file's rows, without titles and blank lines. There is at least one.
+
+    The separator, the header and the decimal mark are inferred, with the help of `reading`.
+    """
     try:
         parquet = path.suffix.lower() in PARQUET_SUFFIXES
-        table = _parquet(path, reading) if parquet else _delimited(path, reading)
+        table = _read_parquet(path, reading) if parquet else _read_delimited(path, reading)
     except InputError:
         raise
     except (OSError, ValueError, LookupError, EOFError, csv.Error, zlib.error) as error:
@@ -92,14 +98,15 @@ def read_table(path: Path, reading: Reading) -> Table:
 
 
 def from_frame(source: object, frame: Any, reading: Reading, first_row: int = 0) -> Table:
+    """Wraps a pandas frame, whose named index becomes columns. Rows count from `first_row`."""
     index = [tidy(name) for name in frame.index.names if name is not None]
     frame = frame.reset_index(drop=not index, allow_duplicates=True)
     frame.columns = _distinct_names(source, list(map(tidy, frame.columns)))
     frame.index += first_row
-    return replace(_table(source, frame, reading), index=index)
+    return replace(_with_decimal_mark(source, frame, reading), index=index)
 
 
-def _parquet(path: Path, reading: Reading) -> Table:
+def _read_parquet(path: Path, reading: Reading) -> Table:
     import pandas
     from pyarrow.parquet import read_metadata
 
@@ -108,7 +115,7 @@ def _parquet(path: Path, reading: Reading) -> Table:
     return from_frame(path, pandas.read_parquet(path), reading, first_row=1)
 
 
-def _delimited(path: Path, reading: Reading) -> Table:
+def _read_delimited(path: Path, reading: Reading) -> Table:
     import pandas
 
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
@@ -134,7 +141,7 @@ def _delimited(path: Path, reading: Reading) -> Table:
     frame.index = _line_numbers(path, frame, header, len(lines))
     if len(names) > 1:  # In a single column, a blank line is an empty cell.
         frame = frame.loc[[bool(lines[number - 1].strip(" ")) for number in frame.index]]
-    table = _table(path, _within_header(path, frame, header), reading, header.separator)
+    table = _with_decimal_mark(path, _within_header(path, frame, header), reading, header.separator)
     if header.titles:
         table.remarks = [f"passed over {number_of(header.titles, 'line')} above the header"]
     return table
@@ -192,8 +199,8 @@ def _distinct_names(source: object, names: Sequence[str]) -> list[str]:
     return names
 
 
-def _table(source: object, frame: Any, reading: Reading, separator: str = ",") -> Table:
-    """With the decimal mark that most numbers can only be read with, or none if none has one."""
+def _with_decimal_mark(source: object, frame: Any, reading: Reading, separator: str = ",") -> Table:
+    """Wraps `frame` in a `Table`, with the decimal mark that most unambiguous numbers use."""
     table = Table(source, frame, "", reading.missing, reading.version)
     if reading.decimal:
         return replace(table, decimal={"point": ".", "comma": ","}[reading.decimal])
@@ -217,7 +224,7 @@ def _table(source: object, frame: Any, reading: Reading, separator: str = ",") -
 
 
 def without_footer(table: Table) -> Table:
-    """Without the empty rows, the footnotes and the totals of a spreadsheet."""
+    """Drops a spreadsheet's empty rows, and the footnotes and totals below its data."""
     frame = table.frame
     is_bare = np.ones(len(frame), bool)  # Nothing stands beyond its first cell.
     for name in frame.columns[1:]:
@@ -238,10 +245,10 @@ def _is_blank(column: Any) -> np.ndarray:
 
 
 def without_totals(table: Table, labelled_only: bool = False) -> Table:
-    """The table without a last row that sums up the others.
+    """Drops the last row if it holds the totals or means of the others.
 
-    A word such as "sum" may be a category, so the numbers have to bear it out. With
-    `labelled_only`, the numbers alone do not suffice either.
+    A word such as "sum" may be a category, so the numbers have to confirm it. With `labelled_only`,
+    such a word is required too.
     """
     if len(table) < 4:
         return table
@@ -275,9 +282,9 @@ def without_totals(table: Table, labelled_only: bool = False) -> Table:
 
 
 def decoded(source: object, stored: bytes, encoding: str | None = None) -> str:
-    """Unicode, or else `encoding`, with every kind of line end as \\n.
+    """Decodes a file's bytes as UTF-8, UTF-16 or else `encoding`, and normalises its line ends.
 
-    The default is what Windows saves in the west. Left free, detection takes it for a neighbour's.
+    `encoding` defaults to Windows-1252, which free detection confuses with similar code pages.
     """
     encodings = ["utf_8", "utf_16", codecs.lookup(encoding or "cp1252").name]
     # By plausibility alone, a short file in UTF-8 may pass for another encoding, or for none.

@@ -1,4 +1,4 @@
-"""Where a text table's header is, and what parts its cells."""
+"""Finding the header and the separator of a table in a text file."""
 
 import csv
 import re
@@ -9,7 +9,7 @@ from cstar_experiments.data.naming import listed
 from cstar_experiments.data.tables.cells import name_key, plain_number, tidy
 from cstar_experiments.errors import InputError
 
-#: The header is among so many first lines.
+#: The header is within this many lines of the top.
 _TITLE_LINES = 50
 
 
@@ -32,7 +32,7 @@ class Header(NamedTuple):
 def find_header(
     source: object, head: Sequence[str], wanted: Collection[str], given: Sequence[Sequence[str]]
 ) -> Header:
-    """The separator and the line that give the most `wanted` names, and then the most cells.
+    """Picks the separator and the line with the most `wanted` names, and then the most cells.
 
     Args:
         source: The file, for messages.
@@ -50,11 +50,11 @@ def find_header(
             words = [cell for cell in cells if not re.fullmatch(r"[-+?\d.,;|\seE]+|NA", cell)]
             counts_up = cells == list(map(str, range(len(cells)))) and len(cells) > 1
             matches = len(keys & {name_key(cell.removeprefix("# ")) for cell in cells})
-            is_parted = len(row) > 1 and separator != " "
+            has_separator = len(row) > 1 and separator != " "
             if (words or counts_up) and (separator != " " or _is_spaced_header(rows[place:])):
                 ranks[separator, place] = (
                     matches,
-                    is_parted,
+                    has_separator,
                     _extent(row) if matches else len(words),
                 )
     best = max(ranks, key=ranks.__getitem__, default=None)
@@ -79,14 +79,17 @@ def find_header(
 
 
 def _is_spaced_header(rows: Sequence[Sequence[str]]) -> bool:
-    """Titles and names have spaces too, so they part cells only if nothing else does, and if the
-    next row has as many, or a row's number besides."""
+    """Whether the first of the `rows` is a header whose cells are separated by spaces.
+
+    Titles have spaces too. So there must be no other separator, and the next row must have as many
+    cells, or one more for its number.
+    """
     first, *below = rows
     following = next(filter(None, below), ())
-    is_parted = any(mark in cell for cell in (*first, *following) for mark in ";|")
+    has_separator = any(mark in cell for cell in (*first, *following) for mark in ";|")
     has_commas = any("," in cell for cell in first)
     names = len(first) - 1 if first[0] == "#" else len(first)
-    return not is_parted and not has_commas and len(following) in (names, names + 1)
+    return not has_separator and not has_commas and len(following) in (names, names + 1)
 
 
 def _without_header(
@@ -123,7 +126,7 @@ def _header(
 
 
 def _rows(head: Sequence[str], separator: str) -> list[list[str]]:
-    """One for each line. A row that runs over several is followed by empty ones."""
+    """Splits each line into cells. A row that spans several lines is padded with empty rows."""
     lines = (" ".join(line.split()) if separator == " " else line for line in head)
     reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
     rows: list[list[str]] = []
@@ -141,10 +144,10 @@ def _extent(row: Sequence[str]) -> int:
 
 
 def _is_data(rows: Sequence[Sequence[str]], keys: Collection[str]) -> bool:
-    """Whether the first of the `rows` is no header after all.
+    """Whether the first of the `rows` is data, and not a header.
 
-    Columns may be named by years, so numbers alone do not show that. It takes a line in which no
-    wanted name stands, or only one that the lines below repeat as a value.
+    Numbers alone do not show that, since columns may be named by years. The line must also have no
+    wanted name, or just one that recurs below it as a value.
     """
     first, *below = rows
     numbers = [cell for cell in first if plain_number(cell, ".") or plain_number(cell, ",")]

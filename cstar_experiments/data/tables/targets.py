@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from cstar_experiments.data.labelled.keys import LabelledDataset
-from cstar_experiments.data.labelled.targets import judged, label_type_of
+from cstar_experiments.data.labelled.targets import guess_target_kind, label_type_of
 from cstar_experiments.data.tables.cells import GAPS, NO_NUMBER, UNKNOWN, Table, tidy
 from cstar_experiments.data.tables.column_kinds import cell_kind
 from cstar_experiments.data.tables.files import PARQUET_SUFFIXES
-from cstar_experiments.data.tables.inputs import amounts, checked_categories
+from cstar_experiments.data.tables.inputs import checked_categories, checked_numbers
 from cstar_experiments.errors import InputError
 
-#: These are no class. None is one, since it is what a list of disorders or defects calls health.
+#: These mark a missing label. "None" does not: among diagnoses or defects, it is a real class.
 NO_CLASS = (GAPS | UNKNOWN) - {"None"}
 
 
@@ -26,6 +26,10 @@ class Targets(NamedTuple):
 
 
 def read_targets(tables: Mapping[str, Table], keys: LabelledDataset, remarks: list[str]) -> Targets:
+    """Reads each split's target column, as values or as classes.
+
+    `dataset.predict` decides which. Without it, text is classes and numbers are guessed at.
+    """
     first, name, predict = tables["train"], str(keys.target), keys.predict
     exact = name in (keys.categorical or ())
     kind = "classes" if exact and not predict else predict
@@ -33,8 +37,8 @@ def read_targets(tables: Mapping[str, Table], keys: LabelledDataset, remarks: li
     if kind == "values" or (not kind and cell_kind(first, name) == "numbers"):
         advice = "" if predict else ", or pass dataset.predict=classes"
         values = {split: table.numbers(name, advice) for split, table in tables.items()}
-        if (kind or _kind(first, name, values["train"], remarks)) == "values":
-            return Targets(values | {"train": amounts(first, name, remarks)})
+        if (kind or _target_kind(first, name, values["train"], remarks)) == "values":
+            return Targets(values | {"train": checked_numbers(first, name, remarks)})
     gaps = NO_NUMBER if is_numeric else NO_CLASS
     if is_numeric and not exact and not _has_two_spellings(first, name):
         tables = {
@@ -61,9 +65,9 @@ def read_targets(tables: Mapping[str, Table], keys: LabelledDataset, remarks: li
     return Targets(positions, tuple(classes), "str" if is_text else label_type_of(classes))
 
 
-def _kind(table: Table, name: str, column: np.ndarray, remarks: list[str]) -> str:
+def _target_kind(table: Table, name: str, column: np.ndarray, remarks: list[str]) -> str:
     known = column[~np.isnan(column)]
-    if not (kind := judged(known)):
+    if not (kind := guess_target_kind(known)):
         raise InputError(
             f"{table.source}: '{name}' holds {len(np.unique(known)):,} different whole numbers, "
             "which may be classes or amounts. Say which with dataset.predict=classes or "
