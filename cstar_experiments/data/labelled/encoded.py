@@ -14,10 +14,7 @@ from cstar_experiments.data.labelled.array_inputs import take
 from cstar_experiments.data.labelled.examples import Examples
 from cstar_experiments.data.labelled.inputs import Inputs, resized
 from cstar_experiments.data.labelled.keys import LabelledDataset as LabelledDataset
-from cstar_experiments.data.labelled.row_splits import (
-    RowSplit,
-    SeenRows,
-)
+from cstar_experiments.data.labelled.row_splits import RowSplit, SeenRows
 from cstar_experiments.data.labelled.targets import Target
 from cstar_experiments.data.naming import listed
 from cstar_experiments.data.scaling import Scaling

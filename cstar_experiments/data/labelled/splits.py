@@ -10,11 +10,7 @@ from cstar_experiments.data.copies import joined
 from cstar_experiments.data.labelled.encoded import Split
 from cstar_experiments.data.labelled.inputs import scaled
 from cstar_experiments.data.labelled.keys import LabelledDataset
-from cstar_experiments.data.labelled.loading import (
-    Purpose,
-    data_notes,
-    load_labelled,
-)
+from cstar_experiments.data.labelled.loading import Purpose, data_notes, load_labelled
 from cstar_experiments.data.labelled.row_splits import SeenRows
 from cstar_experiments.data.labelled.summary import describe_set
 from cstar_experiments.data.sampling import Strata, interleaved, sample
