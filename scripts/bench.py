@@ -63,7 +63,7 @@ def main() -> None:
     ]
     items: list[Table | Figure] = [table(scores), *plot(scores)]
     print(as_text(table(scores)))
-    print("Wrote", ", ".join(map(str, write("bench", items, arguments.out)[1])))
+    print("Wrote", ", ".join(map(str, write("bench", items, arguments.out))))
     if failed:
         raise RunError(f"Could not time {', '.join(failed)}.")
 

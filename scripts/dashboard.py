@@ -16,7 +16,7 @@ from cstar_experiments.records.record import Record, finished_runs
 from cstar_experiments.reports.catalogue import all_reports, built
 from cstar_experiments.reports.formats import as_markdown, markdown_text
 from cstar_experiments.reports.items import Table
-from cstar_experiments.reports.variants import typed
+from cstar_experiments.reports.variants import as_overrides
 
 TABLES = ("table1", "table2", "table3", "table4", "table5")
 #: Runs share a panel if they agree in their data and in these, which set the problem.
@@ -53,7 +53,7 @@ def comparisons(records: Sequence[Record]) -> dict[str, list[Record]]:
     labels, found = data_labels(records), defaultdict(list)
     for record in (record for record in records if not record.trial):
         problem = {key: record.settings[key] for key in PROBLEM if record.settings.get(key)}
-        found[f"{labels[record.folder]}: {typed(problem)}"].append(record)
+        found[f"{labels[record.folder]}: {as_overrides(problem)}"].append(record)
     return dict(sorted(found.items()))
 
 

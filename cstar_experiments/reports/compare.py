@@ -11,26 +11,37 @@ from cstar_experiments.errors import InputError, unknown
 from cstar_experiments.records.data_labels import data_labels
 from cstar_experiments.records.frames import full_settings
 from cstar_experiments.records.record import Record
-from cstar_experiments.reports.catalogue import MOST_FIGURES
-from cstar_experiments.reports.items import Cell, Estimate, Figure, Table, mean_of
-from cstar_experiments.reports.plots import COLOURS, panels, plain
-from cstar_experiments.reports.variants import caveats, natural_order, shown, typed
+from cstar_experiments.reports.items import (
+    MOST_FIGURES,
+    SPREAD,
+    Cell,
+    Estimate,
+    Figure,
+    Table,
+    mean_of,
+)
+from cstar_experiments.reports.plots import COLOURS, error_bars, panels, plain
+from cstar_experiments.reports.variants import as_overrides, caveats, natural_order, setting_text
 
 MOST_DOTS = 30
 #: A label in a plot has at most so many lines of so many characters. A line's height is in inches.
 LABEL_LINES, LABEL_WIDTH, LINE_HEIGHT = 4, 80, 0.15
-SPREAD = "Mean ± standard deviation over n seeds."
 
 
 class Group(NamedTuple):
+    """The runs with one combination of the settings that vary, which make one row."""
+
     settings: dict[str, Any]
     seeds: list[Record]
     score: Estimate
 
 
 def compare(records: Sequence[Record], metric: str | None = None) -> Iterator[Table | Figure]:
-    """For each experiment and data set: the keys that vary, and their combinations from best to
-    worst. Without a `metric`, runs that have no validation score are listed unranked."""
+    """For each experiment and data set, a table and a plot of the settings that vary, best first.
+
+    Rows are ranked by `metric`, or by default by each run's validation score. Runs that have
+    neither are listed unranked. Trials of searches are left out.
+    """
     records = [record for record in records if not record.trial]
     if not records:
         raise InputError("There are no finished runs to compare, apart from a search's trials.")
@@ -69,7 +80,7 @@ def _items(
     headers = [*groups[0].settings, metric, *others]
     rows: list[list[Cell]] = [
         [
-            *map(shown, group.settings.values()),
+            *map(setting_text, group.settings.values()),
             group.score,
             *(mean_of(group.seeds, key, styles[key]) for key in others),
         ]
@@ -99,16 +110,16 @@ def _groups(runs: Sequence[Record], metric: str, style: str) -> list[Group]:
         for record, own in zip(runs, full_settings(runs), strict=True)
     ]
 
-    def kinds(*keys: str) -> int:
+    def combinations(*keys: str) -> int:
         return len({tuple(map(own.get, keys)) for own in settings})
 
     keys = [key for key in dict.fromkeys(k for own in settings for k in own) if key != "seed"]
-    varying = [key for key in keys if kinds(key) > 1]
+    varying = [key for key in keys if combinations(key) > 1]
     # optimizer.b1, say, adds nothing if it only follows the optimizer.
     varying = [
         key
         for key in varying
-        if (group := key.split(".")[0]) == key or kinds(group, key) > kinds(group)
+        if (group := key.split(".")[0]) == key or combinations(group, key) > combinations(group)
     ]
     cells: dict[Any, dict[int, Record]] = defaultdict(dict)
     for record, own in zip(runs, settings, strict=True):
@@ -130,7 +141,7 @@ def _plot(title: str, groups: Sequence[Group], metric: str) -> Any:
     across = max(numeric, key=lambda key: len(values[key]), default=None)
     lines = defaultdict(list)
     for group in groups:
-        lines[typed({k: v for k, v in group.settings.items() if k != across})].append(group)
+        lines[as_overrides({k: v for k, v in group.settings.items() if k != across})].append(group)
     if across and len(lines) <= min(len(COLOURS), len(groups) / 2):
         legend = sum(len(_label(text).splitlines()) for text in lines)
         figure, axes = panels(title, size=(7, 4 + LINE_HEIGHT * legend))
@@ -140,11 +151,11 @@ def _plot(title: str, groups: Sequence[Group], metric: str) -> Any:
             figure.legend(loc="outside lower center", frameon=False, fontsize=8)
         return figure
     first = groups[:MOST_DOTS]
-    labels = [_label(typed(group.settings) or "all runs") for group in first]
+    labels = [_label(as_overrides(group.settings) or "all runs") for group in first]
     row = 0.1 + LINE_HEIGHT * max(len(label.splitlines()) for label in labels)
     size = (5 + 0.07 * min(max(map(len, labels)), LABEL_WIDTH), 1 + row * len(first))
     figure, axes = panels(title + (f", first {MOST_DOTS}" if first != groups else ""), size=size)
-    means, spreads = _points(first)
+    means, spreads = error_bars(group.score for group in first)
     axes[0, 0].errorbar(means, range(len(first)), xerr=spreads, fmt="o", capsize=3)
     axes[0, 0].set_yticks(range(len(first)), labels, fontsize=8)
     axes[0, 0].set(xlabel=metric, ylim=(len(first) - 0.5, -0.5))
@@ -155,7 +166,8 @@ def _lines(axes: Axes, lines: dict[str, list[Group]], across: str) -> None:
     for label, line in sorted(lines.items()):
         line = sorted(line, key=lambda group: group.settings[across])
         places = [group.settings[across] for group in line]
-        axes.errorbar(places, *_points(line), marker="o", capsize=3, label=_label(label))
+        means, spreads = error_bars(group.score for group in line)
+        axes.errorbar(places, means, spreads, marker="o", capsize=3, label=_label(label))
         if 0 < 8 * places[0] <= places[-1]:
             axes.set_xscale("log")
     axes.set_xlabel(plain(across))
@@ -163,7 +175,3 @@ def _lines(axes: Axes, lines: dict[str, list[Group]], across: str) -> None:
 
 def _label(settings: str) -> str:
     return "\n".join(map(plain, textwrap.wrap(settings, LABEL_WIDTH, max_lines=LABEL_LINES)))
-
-
-def _points(groups: Sequence[Group]) -> tuple[list[Any], list[float]]:
-    return [g.score.value for g in groups], [g.score.spread or 0 for g in groups]

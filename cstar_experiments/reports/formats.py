@@ -1,21 +1,53 @@
-"""A table as plain text, Markdown, LaTeX and CSV. Whatever text it holds stays text."""
+"""A table as plain text, Markdown, LaTeX and CSV, with its text escaped for each."""
 
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tabulate import tabulate
+from tabulate import LATEX_ESCAPE_RULES, tabulate
 
 from cstar_experiments.records.frames import printable
-from cstar_experiments.reports.items import Estimate, Table
-from cstar_experiments.reports.latex import latex_text
+from cstar_experiments.reports.items import Estimate, Figure, Table
+
+# The tables from which `_LATEX` gives the LaTeX for each special character.
+_GREEK = (
+    "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma "
+    "sigma tau upsilon varphi chi psi omega"
+)
+_CAPITALS = "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+_SIGNS = "pm times cdot surd leq geq approx neq infty to"
+_MATHS = {
+    **dict(zip("αβγδεζηθικλμνξοπρςστυφχψω", _GREEK.split(), strict=True)),
+    **dict(zip("ΓΔΘΛΞΠΣΥΦΨΩ", _CAPITALS.split(), strict=True)),
+    **dict(zip("±×·√≤≥≈≠∞→", _SIGNS.split(), strict=True)),
+}
+_LETTERS = dict(
+    zip("ßæÆøØłŁœŒı", ["ss", "ae", "AE", "o", "O", "l", "L", "oe", "OE", "i"], strict=True)
+)
+_MARKS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"
+_ACCENTS = dict(zip(_MARKS, "`'^~=u.\"rHvc", strict=True))
+_LATEX = {
+    **LATEX_ESCAPE_RULES,
+    # After \\ or a rule, LaTeX would read [ as an option and * as a star; | prints as a dash.
+    **{"[": "{[}", "*": "{*}", "|": r"\textbar{}"},
+    **{sign: rf"$\{name}$" for sign, name in _MATHS.items()},
+    **{letter: rf"{{\{name}}}" for letter, name in _LETTERS.items()},
+    **{"ο": "o", "−": "$-$", "–": "--", "—": "---", "…": r"\dots{}", "°": r"$^\circ$"},
+    **{"²": "$^2$", "³": "$^3$", "‘": "`", "’": "'", "“": "``", "”": "''"},
+}
 
 
 def as_text(table: Table) -> str:
     body = _tabulated(table, "simple", _one_line)
     return "\n".join([table.title, "", body, "", *table.notes]).rstrip()
+
+
+def as_caption(figure: Figure) -> str:
+    """What a terminal shows in place of a figure."""
+    return "\n".join([f"Figure: {figure.title}", *figure.notes])
 
 
 def as_markdown(table: Table) -> str:
@@ -29,17 +61,18 @@ def section(title: str, body: str, notes: Sequence[str]) -> str:
 
 
 def markdown_text(text: str) -> str:
+    """`text` on one line, escaped so that Markdown shows it literally."""
     # Between two letters, an underscore is not emphasis.
     return re.sub(r"[\\`*\[\]<>|&$~#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
 
 
 def as_latex(table: Table) -> str:
-    notes = r"\par ".join(map(_latex_text, table.notes))
+    notes = r"\par ".join(map(latex_text, table.notes))
     return "\n".join(
         [
             r"\begin{table}\centering\small",
-            rf"\caption{{{_latex_text(table.title)}}}",
-            _tabulated(table, "latex_raw", _latex_text),
+            rf"\caption{{{latex_text(table.title)}}}",
+            _tabulated(table, "latex_raw", latex_text),
             rf"\par\smallskip{{\footnotesize\raggedright {notes}\par}}",
             r"\end{table}",
         ]
@@ -68,7 +101,8 @@ def as_csv(tables: Sequence[Table]) -> str:
 
 
 def _unique(headers: Sequence[str]) -> list[str]:
-    """A repeated header, such as Paper, takes on the last one before it that is not."""
+    """Column names for CSV. A repeated header, such as Paper, is prefixed by the last unique
+    one."""
     names, owner = [], ""
     headers = list(map(str, headers))  # A setting's value may be a number.
     for header in headers:
@@ -89,9 +123,25 @@ def _tabulated(table: Table, style: str, escape: Callable[[str], str]) -> str:
     return tabulate(rows, list(map(escape, table.headers)), style, disable_numparse=True)
 
 
-def _latex_text(text: str) -> str:
-    return latex_text(_one_line(text))
-
-
 def _one_line(text: str) -> str:
     return " ".join(printable(str(text)).split())
+
+
+def latex_text(text: str) -> str:
+    r"""`text` as one line of ASCII that every LaTeX engine compiles, with no package.
+
+    A character that the standard fonts lack is written as its code point.
+
+    >>> print(latex_text("ε-café 猫"))
+    $\varepsilon$-caf\'{e} (U+732B)
+    """
+    return "".join(map(_latex_character, unicodedata.normalize("NFC", _one_line(text))))
+
+
+def _latex_character(character: str) -> str:
+    if character in _LATEX or " " <= character <= "~":
+        return _LATEX.get(character, character)
+    letter, *marks = list(unicodedata.normalize("NFD", character))
+    if letter.isascii() and len(marks) == 1 and marks[0] in _ACCENTS:
+        return rf"\{_ACCENTS[marks[0]]}{{{letter}}}"
+    return f"(U+{ord(character):04X})"

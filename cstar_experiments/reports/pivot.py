@@ -1,4 +1,4 @@
-"""From a variant's cells to a table's rows."""
+"""Pivot tables of a variant's cells, and the labels of their rows and columns."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import product
@@ -6,9 +6,9 @@ from typing import Any
 
 from cstar_experiments.records.record import Record
 from cstar_experiments.reports.items import Cell
-from cstar_experiments.reports.paper import DATASETS
-from cstar_experiments.reports.variants import Variant, shown, typed
+from cstar_experiments.reports.variants import Variant, as_overrides, setting_text
 
+DATASETS = {"mnist": "MNIST", "kmnist": "Kuzushiji-MNIST", "fashion_mnist": "Fashion-MNIST"}
 #: For a setting, what tables call its values. Their order is that of rows and columns.
 LABELS: dict[str, Mapping[Any, str]] = {
     "dataset": DATASETS,
@@ -33,25 +33,29 @@ LABELS: dict[str, Mapping[Any, str]] = {
     "bias": {"once": "Once", "per_input": "Per input"},
 }
 
-#: Values of some settings, and for each value of one more, that cell's runs.
+#: The settings that single out a row, such as {"dataset": "mnist", "submodels": 5}.
 Place = Mapping[str, Any]
+#: A row's runs, by the value of the setting that varies across the columns.
 Columns = Mapping[Any, Sequence[Record]]
 
 
 def label(key: str, value: Any) -> Any:
-    """Any value has one, a user's too."""
+    """What tables call this value of the setting `key`: its entry in `LABELS`, or else the
+    value."""
     if isinstance(value, float):
         return f"{value:g}"
-    return value if type(value) is int else LABELS.get(key, {}).get(value, shown(value))
+    return value if type(value) is int else LABELS.get(key, {}).get(value, setting_text(value))
 
 
 def net_label(record: Record) -> str:
-    """Its algebra's label, with what tells it from others of that name."""
+    """The label of a run's algebra, followed by the algebra's own settings."""
     settings = record.settings
-    blocks = f" {shown(settings['algebra.blocks'])}" if "algebra.blocks" in settings else ""
+    blocks = f" {setting_text(settings['algebra.blocks'])}" if "algebra.blocks" in settings else ""
     usual = ("algebra.blocks", "algebra.field")
     own = {k: v for k, v in settings.items() if k.startswith("algebra.") and k not in usual}
-    return label("algebra", settings["algebra"]) + blocks + (f" ({typed(own)})" if own else "")
+    return (
+        label("algebra", settings["algebra"]) + blocks + (f" ({as_overrides(own)})" if own else "")
+    )
 
 
 def present(variant: Variant, key: str) -> list[Any]:
@@ -60,7 +64,12 @@ def present(variant: Variant, key: str) -> list[Any]:
 
 
 def places(**values: Iterable[Any]) -> list[Place]:
+    """Every combination of the given values of each setting. The last varies fastest."""
     return [dict(zip(values, each, strict=True)) for each in product(*values.values())]
+
+
+def row_labels(place: Place) -> list[Any]:
+    return [label(key, value) for key, value in place.items()]
 
 
 def pivot(
@@ -70,11 +79,15 @@ def pivot(
     columns: Iterable[Any],
     entries: Callable[[Place, Columns], Iterable[Cell]],
 ) -> list[list[Cell]]:
-    """For each place: its labels, then the `entries` for its cells at the `columns` of `across`."""
+    """A table's rows: for each of `rows`, its labels and then what `entries` returns.
+
+    `entries` is given the row's settings and, for each value in `columns` of the setting `across`,
+    the runs of that cell. A cell that has not been run is empty.
+    """
     values = list(columns)
     return [
         [
-            *(label(*setting) for setting in place.items()),
+            *row_labels(place),
             *entries(place, {value: variant.cell({**place, across: value}) for value in values}),
         ]
         for place in rows

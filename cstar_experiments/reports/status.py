@@ -11,6 +11,7 @@ STATES = ("finished", "running", "interrupted", "failed", "damaged")
 
 
 def status(runs_dir: Path) -> Table:
+    """A row for each run folder below `runs_dir`, in the order of `STATES`."""
     rows = [
         (folder.relative_to(runs_dir).as_posix(), *_state(folder))
         for folder in records.run_folders(runs_dir)

@@ -28,45 +28,68 @@ SEARCHED = (
 UNTUNED = "Some runs have protocol=fair but had no search, so they enter no verdict."
 #: Every title names these, unless they are the paper's.
 LABELLED = ("scale", "protocol", "coupling")
+#: The keys that only a wide hyperparameter search has.
 WIDE = {f"search.{key}" for key in REGULARISERS}
 
 
 @dataclass(frozen=True)
 class Variant:
-    """Records that differ only in seed and along a report's axes: one table or figure."""
+    """The runs that belong in one table or figure, as `variants` finds them.
 
-    #: For each cell, one record per seed.
+    They differ only in their seed and in the settings that the report varies, its axes. A *cell* is
+    the runs with one combination of values on the axes: one run for each seed. Settings have the
+    dotted names of the command line, such as `lr` or `algebra.size`.
+    """
+
+    #: For each cell, its runs in the order of their seeds. No cell is empty.
     cells: Sequence[Sequence[Record]]
     #: The settings that all cells share.
     shared: Mapping[str, Any]
-    #: Those that tell this variant from the others of its scale and protocol, and its data's label.
+    #: The settings in which it differs from other variants of its scale and protocol, and the
+    #: label of its data if that is needed. `title` shows them.
     distinct: Mapping[str, Any]
 
     @property
     def records(self) -> list[Record]:
+        """The runs of all cells."""
         return [record for cell in self.cells for record in cell]
 
     def cell(self, axes: Mapping[str, Any]) -> Sequence[Record]:
-        """The records of the one cell with these settings; none if it has not been run."""
+        """The runs with these values on the axes, one for each seed; empty if there are none.
+
+        `variant.cell({"algebra": "matrix", "submodels": 5})` is ready for `mean_of`. It raises
+        `LookupError` if several cells match, so name every axis that varies.
+        """
         found = [cell for cell in self.cells if axes.items() <= cell[0].settings.items()]
         if len(found) > 1:
             raise LookupError(f"{axes} does not single out a cell.")
         return found[0] if found else []
 
     def values(self, key: str, expected: Iterable[Any] = ()) -> list[Any]:
-        """The `expected` values of a setting, then the others that occur, in order."""
+        """The values of the setting `key`, to use as a table's rows or columns.
+
+        The `expected` values come first, as given, whether or not they have been run. The others
+        follow in sorted order. None stands for cells that lack the setting.
+        """
         first = list(expected)
         found = {cell[0].settings.get(key) for cell in self.cells}
         return first + sorted(found - set(first), key=natural_order)
 
     def title(self, text: str) -> str:
+        """`text`, followed in brackets by the settings that tell this variant from others.
+
+        The scale, protocol and coupling are always named unless they are the paper's.
+        """
         shown = {
             key: self.shared[key] for key in LABELLED if self.shared.get(key, "paper") != "paper"
         }
-        return f"{text} ({typed(label)})" if (label := shown | dict(self.distinct)) else text
+        return f"{text} ({as_overrides(label)})" if (label := shown | dict(self.distinct)) else text
 
     def notes(self, calibrated: str = CALIBRATED) -> list[str]:
-        """The caveats that every table and figure carries, and then its settings."""
+        """Notes for a table or figure: the `caveats`, the shared settings and the time taken.
+
+        `calibrated` is the caveat for runs with `init=calibrated`. An empty variant has no notes.
+        """
         if not self.cells:
             return []
         records = self.records
@@ -77,22 +100,27 @@ class Variant:
         runs = f"{len(records)} runs" if len(records) > 1 else "One run"
         return [
             *caveats(records, calibrated),
-            f"Settings: {typed(shown)}.",
+            f"Settings: {as_overrides(shown)}.",
             f"{runs} on {' and '.join(devices)}, {minutes:,.1f} minutes in all.",
         ]
 
 
 def is_untuned(record: Record) -> bool:
+    """Whether a run has `protocol=fair` but had no hyperparameter search."""
     return record.config.get("protocol") == "fair" and not record.searched and not record.trial
 
 
 def records_of(experiment: str, records: Iterable[Record]) -> list[Record]:
+    """The runs that an experiment's report reads. Trials of searches are left out."""
     own = [r for r in records if r.config["experiment"] == experiment and not r.trial]
     return [record for record in own if fits_its_report(record)]
 
 
 def fits_its_report(record: Record) -> bool:
-    """The paper's tables have no place for a regression or for groups; `compare` has."""
+    """False for a regression, or for grouped rows, under one of the paper's experiments.
+
+    Those experiments' tables have no columns for such runs, so `compare` reports them.
+    """
     paper = ("table1", "table2", "table3", "controls", "sensitivity", "convolutional")
     return record.config["experiment"] not in paper or not {"target", "groups"} & {*record.details}
 
@@ -102,12 +130,21 @@ def variants(
     axes: Collection[str],
     usual: Callable[[Mapping[str, Any]], Mapping[str, Any]] = lambda settings: {},
 ) -> list[Variant]:
-    """Splits `records` by everything but `axes`, the paper's own and the fullest first.
+    """Groups runs into one `Variant` for each table, so that no mean mixes different settings.
 
-    An axis `algebra.` stands for every key that starts so. Some settings differ among cells by
-    design, as Table 2's width does by net. `usual` takes a run's settings and gives the values
-    that the design asks of it. A run that departs from them goes into a variant of its own.
-    With no records there is one empty variant.
+    Runs share a variant if they agree in their data, in their task's revision, and in all settings
+    but the `axes`, the seed, the `method` and whatever a hyperparameter search chose. If a cell has
+    several runs of one seed, one is kept, by preference that with `method=auto`.
+
+    Variants at the paper's scale and protocol come first, and then those with more runs. The list
+    is never empty: with no records, it holds one variant without cells.
+
+    Args:
+        axes: The settings that vary within a table. One that ends in a dot, such as `algebra.`,
+            stands for every key that starts with it.
+        usual: For settings that follow from the axes by design, as Table 2's width follows from
+            the algebra. It maps a run's settings to the values expected of that run. A run with
+            other values goes into another variant.
     """
     prefixes = tuple(axis for axis in axes if axis.endswith("."))
     versions = _data_versions(records)
@@ -121,32 +158,37 @@ def variants(
         shared |= {"revision": record.provenance.get("revision"), "data": versions[record.folder]}
         cell = groups[frozenset(shared.items())][frozenset(place.items())]
         cell.setdefault(record.settings["seed"], record)
-    kinds = {shared: frozenset(item for item in shared if item[0] in LABELLED) for shared in groups}
-    kin = defaultdict(list)
-    for shared, kind in kinds.items():
-        kin[kind].append(shared)
-    naming = {kind: _naming(own) for kind, own in kin.items()}
+    labels = {
+        shared: frozenset(item for item in shared if item[0] in LABELLED) for shared in groups
+    }
+    siblings = defaultdict(list)
+    for shared, label in labels.items():
+        siblings[label].append(shared)
+    distinct = {label: _distinguisher(own) for label, own in siblings.items()}
     found = [
         Variant(
             [[cell[seed] for seed in sorted(cell)] for cell in cells.values()],
             dict(sorted(shared)),
-            naming[kinds[shared]](shared),
+            distinct[labels[shared]](shared),
         )
         for shared, cells in groups.items()
     ]
-    found.sort(key=lambda v: (-len(v.records), typed(v.shared)))
+    found.sort(key=lambda v: (-len(v.records), as_overrides(v.shared)))
     found.sort(key=lambda v: [v.shared.get(key) != "paper" for key in LABELLED])
     return found or [Variant([], {}, {})]
 
 
-def _naming(kin: Sequence[frozenset]) -> Callable[[frozenset], dict[str, Any]]:
-    """From the settings of one of these variants to those that its title names.
+def _distinguisher(siblings: Sequence[frozenset]) -> Callable[[frozenset], dict[str, Any]]:
+    """A function from the settings of one of these variants to those that its title names.
 
-    It leaves out what all of them share, but never a data label. Where the wide searches tried the
-    same values, a narrow one is named in place of their lists.
+    It leaves out the settings that all of them share, but never a data label. If all wide searches
+    tried the same values, titles omit those lists and mark the other searches with
+    `search.wide=false`.
     """
-    common = {item for item in frozenset.intersection(*kin) if item[0] != "data"} | {("data", "")}
-    lists = {item for shared in kin for item in shared if item[0] in WIDE}
+    common = {item for item in frozenset.intersection(*siblings) if item[0] != "data"} | {
+        ("data", "")
+    }
+    lists = {item for shared in siblings for item in shared if item[0] in WIDE}
     alike = lists if len(dict(lists)) == len(lists) else set()
 
     def named(shared: frozenset) -> dict[str, Any]:
@@ -157,8 +199,11 @@ def _naming(kin: Sequence[frozenset]) -> Callable[[frozenset], dict[str, Any]]:
 
 
 def _data_versions(records: Sequence[Record]) -> dict[Any, str]:
-    """For each run's folder, its data's label where `dataset` does not tell. Of the versions of a
-    named set, one goes without, so that it can share a table with other sets."""
+    """For each run's folder, a label for its data, or "" if the `dataset` setting is enough.
+
+    Of the versions of a named data set, one gets no label, so that it can share a table with other
+    data sets.
+    """
     labels, found = data_labels(records), defaultdict(list)
     for record in sorted(records, key=lambda r: (bool(r.notes), labels[r.folder])):
         found[record.settings.get("dataset")].append(labels[record.folder])
@@ -167,30 +212,42 @@ def _data_versions(records: Sequence[Record]) -> dict[Any, str]:
 
 
 def caveats(records: Sequence[Record], calibrated: str = CALIBRATED) -> list[str]:
+    """What a reader must know about these runs: initialisation, tuning, scale and their own
+    notes."""
     given = [r.settings.get("init") for r in records if "init" not in r.searched]
-    notes = [calibrated] * ("calibrated" in given)
     protocols = {record.config.get("protocol") for record in records if record.searched}
-    notes += [TUNED] * ("fair" in protocols) + [SEARCHED] * bool(protocols - {"fair"})
-    notes += [UNTUNED] * any(map(is_untuned, records))
+    notes = []
+    if "calibrated" in given:
+        notes.append(calibrated)
+    if "fair" in protocols:
+        notes.append(TUNED)
+    if protocols - {"fair"}:
+        notes.append(SEARCHED)
+    if any(map(is_untuned, records)):
+        notes.append(UNTUNED)
     for scale in sorted({r.settings.get("scale", "paper") for r in records} - {"paper"}):
         notes.append(f"Reduced scale ({scale}): these numbers are not comparable with the paper's.")
     return notes + sorted({note for record in records for note in record.notes})
 
 
-def typed(settings: Mapping[str, Any]) -> str:
-    """Without the names of our own classes, which nobody types."""
+def as_overrides(settings: Mapping[str, Any]) -> str:
+    """Settings as `key=value` overrides, without the paths of our own classes, which nobody
+    types."""
     own = {k: v for k, v in settings.items() if not str(v).startswith("cstar_experiments.")}
-    return " ".join(f"{key}={shown(value)}" for key, value in own.items())
+    return " ".join(f"{key}={setting_text(value)}" for key, value in own.items())
 
 
-def shown(value: Any) -> str:
-    """A setting's value as one types it."""
+def setting_text(value: Any) -> str:
+    """A setting's value as it is written on the command line. A long list is abbreviated."""
     if isinstance(value, tuple) and len(value) > 30:
         return f"[{len(value)} values, {digest(value)[:6]}]"
     if isinstance(value, tuple):
-        return f"[{','.join(map(shown, value))}]"
-    return {None: "null"}.get(value) or (str(value).lower() if type(value) is bool else str(value))
+        return f"[{','.join(map(setting_text, value))}]"
+    if value is None:
+        return "null"
+    return str(value).lower() if type(value) is bool else str(value)
 
 
 def natural_order(value: Any) -> tuple[int, Any]:
-    return (0, value) if isinstance(value, int | float) else (1, shown(value))
+    """A sort key that puts numbers first, by size, and then other values by their text."""
+    return (0, value) if isinstance(value, int | float) else (1, setting_text(value))

@@ -10,8 +10,8 @@ from PIL import Image
 from support.view_files import learnit
 
 from cstar_experiments.records.record import Record
+from cstar_experiments.reports.experiments.representations import REPORTS
 from cstar_experiments.reports.items import Figure, Table
-from cstar_experiments.reports.representations import REPORTS
 
 GREY = {"diagonal": 60, "matrix": 120, "truth": 180}
 

@@ -16,7 +16,7 @@ from support.layer_oracles import random_variables
 import cstar_experiments as cs
 from cstar_experiments.algebras import CyclicGroup, DihedralGroup, Real
 from cstar_experiments.nets import PlaneCNN, assert_equivariant
-from cstar_experiments.reports.rotations import mean_errors, rotations
+from cstar_experiments.reports.experiments.rotations import mean_errors, rotations
 from cstar_experiments.tasks.rotated_images import each_turned
 
 

@@ -16,7 +16,7 @@ from cstar_experiments.cli import join
 from cstar_experiments.data.generated.shifts import Shift
 from cstar_experiments.errors import InputError
 from cstar_experiments.records.record import finished_runs
-from cstar_experiments.reports.sharing import sharing
+from cstar_experiments.reports.experiments.sharing import sharing
 from cstar_experiments.training.stepper import Stepper
 
 SMALL = ("experiment=sharing", "scale=smoke", "dataset=mnist", "scored=200", "images=40")

@@ -6,6 +6,7 @@ from typing import Any
 
 from cstar_experiments.records.record import Record
 from cstar_experiments.reports.items import (
+    SPREAD,
     Cell,
     Estimate,
     Figure,
@@ -17,9 +18,9 @@ from cstar_experiments.reports.items import (
     parameters_of,
 )
 from cstar_experiments.reports.pivot import LABELS, Columns, Place, label, pivot, places
-from cstar_experiments.reports.plots import COLOURS, curve, panels, plain
-from cstar_experiments.reports.sooner import DEFINITION, steps_saved
+from cstar_experiments.reports.plots import COLOURS, curve, panel_grid, panels, plain
 from cstar_experiments.reports.variants import Variant, variants
+from cstar_experiments.reports.verdicts import STEPS_RULE, steps_saved
 
 MODELS = LABELS["model"]
 MODEL_COLOURS = dict(zip(MODELS, (COLOURS[i] for i in (0, 2, 1, 3)), strict=True))
@@ -32,7 +33,6 @@ PAPER = {
 }
 #: The training sets of Figures 5 and 9.
 FIGURE_SETS = 10000
-SPREAD = "Mean ± standard deviation over n seeds."
 BANDS = "Lines are means and bands one standard deviation over seeds, on at most 1,000 test sets."
 OUR_CHOICES = (
     "The feature CNN and the calibrated initialisation, here U(±1/√fan_in), are our choices: the "
@@ -51,7 +51,9 @@ def table4(records: Sequence[Record]) -> Iterator[Table]:
         rows = pivot(variant, sizes_run, "model", models, partial(_table4_entries, compared))
         headers = ["Training sets"]
         for model in models:
-            headers += [label("model", model), *["Paper", "Difference"] * (model in compared)]
+            headers.append(label("model", model))
+            if model in compared:
+                headers += ["Paper", "Difference"]
         counts = {r.settings["model"]: r.metrics["parameters"] for r in variant.records}
         sizes = [f"{name} {counts[model]:,}" for model, name in MODELS.items() if model in counts]
         notes = [SPREAD, EXTRA]
@@ -144,7 +146,10 @@ def _variants(records: Sequence[Record], *axes: str) -> list[Variant]:
 
 
 def table4_variants(records: Sequence[Record]) -> Iterator[Variant]:
-    """Figure 9 trains at further rates in the same experiment, and has a table of its own."""
+    """The variants by number of training sets, without those that only change the learning rate.
+
+    Figure 9's runs are such variants. They belong to the same experiment, but have their own table.
+    """
     found = _variants(records, "train_size")
     kept: list[dict[str, Any]] = []
     for variant in sorted(found, key=lambda variant: variant.shared.get("lr") != 1e-3):
@@ -155,10 +160,9 @@ def table4_variants(records: Sequence[Record]) -> Iterator[Variant]:
 
 
 def _curves(variant: Variant, text: str, key: str, values: Sequence[Any]) -> Figure:
-    columns = min(len(values), 3)
     title = variant.title(text)
     size = (4.2, 3.2) if len(values) > 1 else (6.5, 4)
-    figure, axes = panels(title, -(-len(values) // columns), columns, size, sharey=True)
+    figure, axes = panel_grid(title, len(values), size, sharey=True)
     lines = {}
     for panel, value in zip(axes.flat, values, strict=False):
         for model in variant.values("model", MODELS):
@@ -168,8 +172,6 @@ def _curves(variant: Variant, text: str, key: str, values: Sequence[Any]) -> Fig
                 lines[name] = panel.lines[-1]
         panel.set_title(plain(f"{key}={value}"), fontsize=10)
         panel.locator_params("x", nbins=5)
-    for panel in axes.flat[len(values) :]:
-        panel.set_axis_off()
     for panel in axes[:, 0]:
         panel.set_ylabel("Test accuracy")
     axes.flat[-1].legend(lines.values(), lines, frameon=False, loc="lower right")
@@ -188,12 +190,12 @@ def _speeds(variant: Variant, key: str, header: str) -> Table:
         variant.title("Steps that the group net saves"),
         [header, *(f"Against {label('model', model)}" for model in rivals)],
         rows,
-        [SPREAD, f"{DEFINITION} A point scores 1,000 test sets.", *variant.notes(OUR_CHOICES)],
+        [SPREAD, f"{STEPS_RULE} A point scores 1,000 test sets.", *variant.notes(OUR_CHOICES)],
     )
 
 
 def _milliseconds(seeds: Sequence[Record]) -> Estimate:
-    """A run whose every step was in the call that compiled has no time."""
+    """The time of a step. A run that took all its steps in the call that compiled is left out."""
     times = filter(None, (record.provenance["step_seconds"] for record in seeds))
     return Estimate.over_seeds((1000 * seconds for seconds in times), ".2f")
 

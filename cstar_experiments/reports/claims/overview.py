@@ -1,19 +1,28 @@
 """The main results in one picture: our match with the paper, its Table 2, and our own nets."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from statistics import fmean
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from cstar_experiments.records.record import Record
-from cstar_experiments.reports import paper, rotations
-from cstar_experiments.reports.arms import ARMS
-from cstar_experiments.reports.classification import PAIR, TRIO, accuracies, table2_width
+from cstar_experiments.reports.experiments import rotations
+from cstar_experiments.reports.experiments.classification import (
+    PAIR,
+    PAPER_TABLE1,
+    PAPER_TABLE2,
+    PAPER_TABLE3,
+    TRIO,
+    accuracies,
+    table2_width,
+    table3_blocks,
+)
+from cstar_experiments.reports.experiments.sharing import ARMS, SHIFTS, sharing_settings
 from cstar_experiments.reports.items import Estimate, Figure, Report, Table
-from cstar_experiments.reports.pivot import label
+from cstar_experiments.reports.pivot import DATASETS, label
 from cstar_experiments.reports.plots import COLOURS, NET_COLOURS, panels
-from cstar_experiments.reports.sharing import SHIFTS, sharing_settings
 from cstar_experiments.reports.variants import CALIBRATED, Variant, records_of, variants
 
 #: For each table, our mean and the paper's value in each cell.
@@ -27,20 +36,22 @@ def overview(records: Sequence[Record]) -> Iterator[Table | Figure]:
     match = {table: cells for table, cells in _match(records).items() if cells}
     table2, shifts = _table2(records), _shifts(records)
     errors = rotations.mean_errors(records_of("rotations", records))
-    drawn: list[Callable[[Axes], None]] = [
-        *[lambda axes: _scatter(axes, match)] * bool(match),
-        *[lambda axes: _bars(axes, table2, "Table 2: mean of three data sets")] * bool(table2),
-        *[lambda axes: _bars(axes, shifts, "Our hubs: 100 sub-models, by shift")] * bool(shifts),
-        *[lambda axes: _errors(axes, errors)] * bool(errors),
-    ]
     if not match:
         return
+    drawn: list[Callable[[Axes], None]] = [partial(_scatter, match=match)]
+    notes = [CALIBRATED]
+    if table2:
+        drawn.append(partial(_bars, groups=table2, title="Table 2: mean of three data sets"))
+    if shifts:
+        drawn.append(partial(_bars, groups=shifts, title="Our hubs: 100 sub-models, by shift"))
+        notes.append("The hubs are on Kuzushiji-MNIST.")
+    if errors:
+        drawn.append(partial(_errors, errors=errors))
+        notes.append("The rotated digits are a stand-in: MNIST as we turned it.")
     rows_of_panels = 2 if len(drawn) == 4 else 1
     figure, axes = panels("The main results", rows_of_panels, len(drawn) // rows_of_panels)
     for panel, draw in zip(axes.flat, drawn, strict=True):
         draw(panel)
-    notes = [CALIBRATED, *["The hubs are on Kuzushiji-MNIST."] * bool(shifts)]
-    notes += ["The rotated digits are a stand-in: MNIST as we turned it."] * bool(errors)
     yield Figure("The main results", figure, notes)
     gaps = {table: [abs(ours - theirs) for ours, theirs in own] for table, own in match.items()}
     rows = [
@@ -51,11 +62,12 @@ def overview(records: Sequence[Record]) -> Iterator[Table | Figure]:
     yield Table("Our average accuracies beside the paper's", headers, rows, [CALIBRATED])
 
 
-def _fullest(records: Sequence[Record], experiment: str, protocol: str, *axes: str) -> Variant:
+def _main_variant(records: Sequence[Record], experiment: str, protocol: str, *axes: str) -> Variant:
+    """The first variant of the paper's own nets: tuned under `fair`, and otherwise calibrated."""
     own = [r for r in records_of(experiment, records) if r.config["protocol"] == protocol]
     own = [r for r in own if "coupling" not in r.settings]
     own = [r for r in own if (r.searched if protocol == "fair" else _is_calibrated(r))]
-    usual = table2_width if experiment == "table2" else lambda _: {"algebra.blocks": (5, 5, 5)}
+    usual = table2_width if experiment == "table2" else table3_blocks
     return variants(own, ("dataset", "algebra", *axes), usual)[0]
 
 
@@ -68,24 +80,24 @@ def _mean(cell: Sequence[Record], dataset: str | None = None) -> float:
 
 
 def _match(records: Sequence[Record]) -> Match:
-    first = _fullest(records, "table1", "paper", "submodels")
-    second, third = (_fullest(records, name, "paper") for name in ("table2", "table3"))
+    first = _main_variant(records, "table1", "paper", "submodels")
+    second, third = (_main_variant(records, name, "paper") for name in ("table2", "table3"))
     return {
         "Table 1": [
             (_mean(cell), theirs[0])
-            for (dataset, d), values in paper.TABLE1.items()
+            for (dataset, d), values in PAPER_TABLE1.items()
             for net, theirs in zip(PAIR, values[::2], strict=True)
             if (cell := first.cell({"dataset": dataset, "submodels": d, "algebra": net}))
         ],
         "Table 2": [
             (_mean(cell), theirs[0])
-            for dataset, values in paper.TABLE2.items()
+            for dataset, values in PAPER_TABLE2.items()
             for net, theirs in values.items()
             if (cell := second.cell({"dataset": dataset, "algebra": net}))
         ],
         "Table 3": [
             (_mean(cell, dataset), theirs[0])
-            for dataset, values in paper.TABLE3.items()
+            for dataset, values in PAPER_TABLE3.items()
             for net, theirs in zip(TRIO, values, strict=True)
             if (cell := third.cell({"dataset": "mnist_family", "algebra": net}))
         ],
@@ -93,12 +105,12 @@ def _match(records: Sequence[Record]) -> Match:
 
 
 def _table2(records: Sequence[Record]) -> dict[str, dict[str, float]]:
-    """Empty unless both protocols have all their cells."""
-    groups = {"The paper": {n: fmean(own[n][0] for own in paper.TABLE2.values()) for n in PAIR}}
+    """Mean accuracy by source and net. Empty unless both protocols have all their cells."""
+    groups = {"The paper": {n: fmean(own[n][0] for own in PAPER_TABLE2.values()) for n in PAIR}}
     for protocol, name in (("paper", "Ours,\ncalibrated"), ("fair", "Ours,\nboth tuned")):
-        variant = _fullest(records, "table2", protocol)
+        variant = _main_variant(records, "table2", protocol)
         cells = {
-            n: [variant.cell({"dataset": d, "algebra": n}) for d in paper.TABLE2] for n in PAIR
+            n: [variant.cell({"dataset": d, "algebra": n}) for d in PAPER_TABLE2] for n in PAIR
         }
         if not all(map(all, cells.values())):
             return {}
@@ -109,7 +121,7 @@ def _table2(records: Sequence[Record]) -> dict[str, dict[str, float]]:
 def _shifts(records: Sequence[Record]) -> dict[str, dict[str, float]]:
     settings, groups = sharing_settings(records_of("sharing", records)), {}
     for shift in SHIFTS:
-        arms = settings.get(("disjoint", paper.DATASETS["kmnist"], shift, 100), {})
+        arms = settings.get(("disjoint", DATASETS["kmnist"], shift, 100), {})
         if all(ARMS[arm] in arms for arm in RIVALS):
             scores = {arm: [r.metrics["average"] for r in arms[ARMS[arm]]] for arm in RIVALS}
             groups[shift] = {arm: fmean(own) for arm, own in scores.items()}

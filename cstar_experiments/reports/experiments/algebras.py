@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any
 
 from cstar_experiments.records.record import Record
-from cstar_experiments.reports.classification import METRICS, PAIR, pair_entries
+from cstar_experiments.reports.experiments.classification import METRICS, PAIR, pair_entries
 from cstar_experiments.reports.items import (
+    PAIRED_SPREAD,
     Cell,
     Figure,
     Report,
@@ -18,26 +19,28 @@ from cstar_experiments.reports.items import (
 )
 from cstar_experiments.reports.pivot import Columns, Place, label, pivot, places
 from cstar_experiments.reports.plots import COLOURS, panels, plain
-from cstar_experiments.reports.variants import Variant, typed, variants
+from cstar_experiments.reports.variants import Variant, as_overrides, variants
 
 MODELS = {"cstar": "Dense", "cstar_conv": "Convolutional"}
 LAWS = {"commutative": "commutative", "associative": "associative", "cstar": "C*"}
 REAL = "real"
 EQUAL_WIDTH = ["Model", "Algebra", "Real units", "Its net", "Real net", "Minus real"]
 EQUAL_WIDTH += ["Its parameters", "The real net's"]
-SPREAD = "Mean ± standard deviation over n seeds. A difference pairs its two nets by seed."
+ONE_RATE = "All algebras share one learning rate, which was not tuned for any of them."
 
 #: For each algebra's label and each model, one record per seed.
 Nets = dict[str, dict[str, Sequence[Record]]]
 
 
 def algebras(records: Sequence[Record]) -> Iterator[Table | Figure]:
+    """Each algebra's test score, beside real nets of equal parameters and of equal width."""
     for variant in variants(records, ("model", "algebra", "algebra.", "wide_as")):
         nets = _by_algebra(variant)
         models = variant.values("model")
         real = nets.get(REAL, {})
-        valued = any("target" in record.details for record in variant.records)
-        metric, word, style = ("rmse", "RMSE", ".4g") if valued else ("accuracy", "accuracy", ".3f")
+        regression = any("target" in record.details for record in variant.records)
+        metric, style = ("rmse", ".4g") if regression else ("accuracy", ".3f")
+        word = "RMSE" if regression else "accuracy"
         rows = []
         for name, cells in nets.items():
             row: list[Cell] = [name, None, None]
@@ -47,23 +50,18 @@ def algebras(records: Sequence[Record]) -> Iterator[Table | Figure]:
             for model in models:
                 seeds = cells.get(model, ())
                 lead = gain(seeds, real.get(model, ()), metric)
-                row += [
-                    mean_of(seeds, metric, style),
-                    *([mean_of(seeds, "r2")] if valued else []),
-                    None if cells is real else lead,
-                    parameters_of(seeds),
-                ]
+                row.append(mean_of(seeds, metric, style))
+                if regression:
+                    row.append(mean_of(seeds, "r2"))
+                row += [None if cells is real else lead, parameters_of(seeds)]
             rows.append(row)
         headers = ["Algebra", "Dimension", "Laws"]
-        headers += [
-            h
-            for model in models
-            for h in (MODELS.get(model, model), *["R²"] * valued, "Minus real", "Parameters")
-        ]
+        extra = ["R²"] if regression else []
+        for model in models:
+            headers += [MODELS.get(model, model), *extra, "Minus real", "Parameters"]
         title = variant.title(f"Test {word} by algebra{_on(variant)}")
-        shared = "All algebras share one learning rate, which was not tuned for any of them."
-        untuned = [shared] * ("lr" in variant.shared)
-        notes = [SPREAD, *untuned, *variant.notes()]
+        untuned = [ONE_RATE] if "lr" in variant.shared else []
+        notes = [PAIRED_SPREAD, *untuned, *variant.notes()]
         if nets or not variant.cells:
             yield Table(title, headers, rows, notes)
         if controls := [cell for cell in variant.cells if _is_control(cell[0])]:
@@ -74,13 +72,13 @@ def algebras(records: Sequence[Record]) -> Iterator[Table | Figure]:
                 notes,
             )
         if nets:
-            yield Figure(title, _dots(title, nets, models, metric), [SPREAD])
+            yield Figure(title, _dots(title, nets, models, metric), [PAIRED_SPREAD])
 
 
 def _at_equal_width(
     nets: Nets, controls: Sequence[Sequence[Record]], metric: str, style: str
 ) -> Iterator[list[Cell]]:
-    """Sets each control beside the nets that have its real units in every layer."""
+    """Rows that compare each real control with the nets that have as many real units per layer."""
     for control in sorted(controls, key=lambda c: (c[0].settings["model"], _units(c[0]))):
         model, units = control[0].settings["model"], _units(control[0])
         own = {name: cells[model] for name, cells in nets.items() if model in cells}
@@ -109,6 +107,7 @@ def _units(record: Record) -> list[int]:
 
 
 def convolutional(records: Sequence[Record]) -> Iterator[Table]:
+    """Commutative against noncommutative convolutional sub-models, by their number."""
     for variant in variants(records, ("submodels", "algebra")):
         nets, cells = variant.values("algebra", PAIR), places(submodels=variant.values("submodels"))
         each = [pivot(variant, cells, "algebra", nets, partial(_entries, m)) for m in METRICS]
@@ -118,7 +117,7 @@ def convolutional(records: Sequence[Record]) -> Iterator[Table]:
             variant.title(f"Test accuracy of convolutional sub-models{_on(variant)}"),
             ["Sub-models", "Score", *names, "Difference", *(f"{n} parameters" for n in names)],
             rows,
-            [f"{SPREAD} It is noncommutative minus commutative.", *variant.notes()],
+            [f"{PAIRED_SPREAD} It is noncommutative minus commutative.", *variant.notes()],
         )
 
 
@@ -127,7 +126,7 @@ def _entries(metric: str, place: Place, nets: Columns) -> list[Cell]:
 
 
 def _by_algebra(variant: Variant) -> Nets:
-    """The real net first, then by dimension."""
+    """The cells that are not controls: the real net first, and then by the algebra's dimension."""
     nets: Nets = defaultdict(dict)
     cells = [cell for cell in variant.cells if not _is_control(cell[0])]
     firsts = [cell[0] for cell in cells]
@@ -162,7 +161,7 @@ def _label(record: Record, records: Sequence[Record]) -> str:
         if key.split(".")[0] == "algebra"
         and (name == REAL or any(other.get(key) != value for other in namesakes))
     }
-    return f"{name} ({typed(apart)})" if apart and not _is_real(record) else name
+    return f"{name} ({as_overrides(apart)})" if apart and not _is_real(record) else name
 
 
 def _on(variant: Variant) -> str:
@@ -177,7 +176,7 @@ def _dots(title: str, nets: Nets, models: Sequence[str], metric: str) -> Any:
         for place, (name, cells) in enumerate(nets.items()):
             if model in cells:
                 score = mean_of(cells[model], metric)
-                colour = COLOURS[name == REAL]
+                colour = COLOURS[1] if name == REAL else COLOURS[0]
                 panel.errorbar(score.value, place, xerr=score.spread, fmt="o", color=colour)
                 if name == REAL:
                     panel.axvline(score.value, color=colour, linewidth=0.8)

@@ -1,4 +1,4 @@
-"""Every trial of the searches."""
+"""The trials of the hyperparameter searches, for any experiment."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,13 @@ from typing import Any
 from cstar_experiments.records.record import Record
 from cstar_experiments.reports.items import Cell, Estimate, Report, Table
 from cstar_experiments.reports.pivot import label
-from cstar_experiments.reports.variants import Variant, caveats, natural_order, typed, variants
+from cstar_experiments.reports.variants import (
+    Variant,
+    as_overrides,
+    caveats,
+    natural_order,
+    variants,
+)
 from cstar_experiments.settings import REGULARISERS
 
 SEARCHED = ("init", "lr", *REGULARISERS)
@@ -21,7 +27,7 @@ NOTES = (
 
 
 def search(records: Sequence[Record]) -> Iterator[Table]:
-    chosen = {_recipe(record) for record in records if record.searched}
+    chosen = {_hyperparameters(record) for record in records if record.searched}
     trials = defaultdict(list)
     for record in records:
         if record.trial:
@@ -46,7 +52,7 @@ def search(records: Sequence[Record]) -> Iterator[Table]:
 
 
 def _rows(arm: Variant, keys: Sequence[str], metric: str, chosen: set) -> Iterator[list[Cell]]:
-    """By length, and the best of each length last."""
+    """One row for each trial: shorter trials first, and the best of each length last."""
 
     def order(run: Record) -> tuple[int, float]:
         return run.provenance["steps"], run.metric(metric).sign() * run.metrics[metric]
@@ -56,18 +62,20 @@ def _rows(arm: Variant, keys: Sequence[str], metric: str, chosen: set) -> Iterat
             run.provenance["steps"],
             *(label(key, run.config[key]) if key in run.config else None for key in keys),
             Estimate(run.metrics[metric], style="#.4g"),
-            "yes" if _recipe(run) in chosen else "",
+            "yes" if _hyperparameters(run) in chosen else "",
         ]
 
 
 def _names(arms: Sequence[Variant]) -> list[str]:
-    """The settings that not all cells have."""
+    """For each searched cell, the settings in which it differs from another."""
     common = set.intersection(*({*arm.shared.items()} for arm in arms))
-    return [typed({k: v for k, v in arm.shared.items() if (k, v) not in common}) for arm in arms]
+    return [
+        as_overrides({k: v for k, v in arm.shared.items() if (k, v) not in common}) for arm in arms
+    ]
 
 
-def _recipe(record: Record) -> frozenset[tuple[str, Any]]:
-    """What a trial shares with the runs that took its settings."""
+def _hyperparameters(record: Record) -> frozenset[tuple[str, Any]]:
+    """The settings and data that a trial shares with the final runs, if it was chosen."""
     own = {k: v for k, v in record.settings.items() if k.split(".")[0] not in ("search", "trial")}
     data = str(record.provenance.get("data"))
     return frozenset((own | {"seed": None, "data": data}).items())

@@ -6,12 +6,19 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cstar_experiments.records.record import Record
-from cstar_experiments.reports.items import Cell, Figure, Report, Table, mean_of, parameters_of
+from cstar_experiments.reports.items import (
+    SPREAD,
+    Cell,
+    Figure,
+    Report,
+    Table,
+    mean_of,
+    parameters_of,
+)
 from cstar_experiments.reports.pivot import net_label
-from cstar_experiments.reports.plots import NET_COLOURS, curve, panels, plain
-from cstar_experiments.reports.variants import Variant, shown, variants
+from cstar_experiments.reports.plots import NET_COLOURS, curve, error_bars, panels, plain
+from cstar_experiments.reports.variants import Variant, setting_text, variants
 
-SPREAD = "Mean ± standard deviation over n seeds."
 LABELS = {
     "diagonal": "Diagonal, nearest sub-model",
     "functions": "C(Z)",
@@ -35,7 +42,7 @@ def functions(records: Sequence[Record]) -> Iterator[Table | Figure]:
             ]
             for label, seeds in nets.items()
         ]
-        scored = "Halfway between them" if z is None else f"At z={shown(z)}"
+        scored = "Halfway between them" if z is None else f"At z={setting_text(z)}"
         notes = [
             f"{SPREAD} The training angles are {', '.join(f'{a:g}' for a in trained)} degrees.",
             "With 1 term, the C(Z) net is one plain MLP for all angles. Where two diagonal "
@@ -50,7 +57,7 @@ def functions(records: Sequence[Record]) -> Iterator[Table | Figure]:
         for label, seeds in nets.items():
             angles = seeds[0].details["z"]
             values = np.array([record.details["accuracies"] for record in seeds])
-            mean, spread = values.mean(0), values.std(0, ddof=len(seeds) > 1)
+            mean, spread = values.mean(0), values.std(0, ddof=1 if len(seeds) > 1 else 0)
             panel.plot(angles, mean, label=plain(label))
             panel.fill_between(angles, mean - spread, mean + spread, alpha=0.2)
         panel.set(xlabel="z in degrees; grey lines are the training angles", ylabel="Test accuracy")
@@ -98,7 +105,9 @@ def operators(records: Sequence[Record]) -> Iterator[Table | Figure]:
 
 
 def universality(records: Sequence[Record]) -> Iterator[Table | Figure]:
-    for variant in variants(records, ("algebra", "algebra.", "width")) if records else []:
+    if not records:
+        return
+    for variant in variants(records, ("algebra", "algebra.", "width")):
         title = variant.title("Relative error of the shallow net against its width")
         nets: dict[str, dict[int, Sequence[Record]]] = defaultdict(dict)
         for seeds in sorted(variant.cells, key=lambda seeds: seeds[0].settings["algebra"]):
@@ -111,10 +120,9 @@ def universality(records: Sequence[Record]) -> Iterator[Table | Figure]:
         notes = [f"{SPREAD} The error is the root mean square over that of the target."]
         figure, ((panel,),) = panels(title, size=(6, 4))
         for label, cells in nets.items():
-            errors = [mean_of(cells[width], "error") for width in sorted(cells)]
             record = next(iter(cells.values()))[0]
             colour = NET_COLOURS.get(record.settings["algebra"])
-            means, spreads = [e.value for e in errors], [e.spread or 0 for e in errors]
+            means, spreads = error_bars(mean_of(cells[width], "error") for width in sorted(cells))
             panel.errorbar(sorted(cells), means, spreads, fmt="o-", color=colour, label=label)
             if floor := record.details["floor"]:
                 panel.axhline(floor, color=colour, linestyle=":", label=f"{label}: its floor")
@@ -137,17 +145,20 @@ def _nets(records: Sequence[Record]) -> Iterator[tuple[Variant, dict[str, Sequen
         name, terms = seeds[0].settings["algebra"], seeds[0].settings.get("algebra.terms", 0)
         return [*LABELS, name].index(name), terms
 
+    if not records:
+        return
     axes = ("algebra", "algebra.terms", "algebra.basis", "algebra.field", "algebra.interval")
-    for variant in variants(records, axes) if records else []:
+    for variant in variants(records, axes):
         intervals = set(variant.values("algebra.interval")) - {None}
         nets = {}
         for seeds in sorted(variant.cells, key=order):
             settings = seeds[0].settings
             label = LABELS.get(settings["algebra"], settings["algebra"])
             if terms := settings.get("algebra.terms"):
-                basis = " cosine" * (settings.get("algebra.basis") == "cosine")
-                label += f", {terms}{basis} term{'s' * (terms > 1)}"
-                label += f" on {shown(settings['algebra.interval'])}" * (len(intervals) > 1)
+                basis = " cosine" if settings.get("algebra.basis") == "cosine" else ""
+                label += f", {terms}{basis} {'terms' if terms > 1 else 'term'}"
+                if len(intervals) > 1:
+                    label += f" on {setting_text(settings['algebra.interval'])}"
             nets[label] = seeds
         yield variant, nets
 

@@ -8,30 +8,33 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from cstar_experiments.records.record import Record
-from cstar_experiments.reports.classification import (
+from cstar_experiments.reports.experiments.classification import (
     accuracies,
     table1_variants,
     table2_width,
     table3_variants,
 )
-from cstar_experiments.reports.digit_sums import FIGURE_SETS, MODELS, table4_variants
+from cstar_experiments.reports.experiments.digit_sums import FIGURE_SETS, MODELS, table4_variants
+from cstar_experiments.reports.experiments.representations import split_controls
 from cstar_experiments.reports.items import paired
-from cstar_experiments.reports.paper import DATASETS
-from cstar_experiments.reports.signal_controls import set_apart
-from cstar_experiments.reports.sooner import steps_saved
+from cstar_experiments.reports.pivot import DATASETS
 from cstar_experiments.reports.variants import Variant, variants
-from cstar_experiments.reports.verdicts import ACCURACY, DECIBELS, FEWEST_SEEDS
+from cstar_experiments.reports.verdicts import ACCURACY, DECIBELS, FEWEST_SEEDS, steps_saved
 
 #: The paper's claim about little data rests on training sets up to this many.
 FEW_SETS = 5000
 PAPER_WIDTH = 128
 #: Parameter counts within this factor are equal. Those of the paper's Table 2 differ by 1.03.
 ALIKE = 1.1
+#: The unit of the claims about speed.
+STEPS = " steps"
 
 Measure = Callable[[Record, Record], float]
 
 
 class Evidence(NamedTuple):
+    """One comparison of two nets that bears on a claim. `where` names its data set and size."""
+
     variant: Variant
     where: str
     #: One for each seed. A positive one favours the claim.
@@ -45,23 +48,33 @@ class Evidence(NamedTuple):
 
     @property
     def place(self) -> str:
-        """With the settings that set it apart, and its scale if that is reduced."""
+        """`where`, followed by its variant's distinct settings, and its scale if that is
+        reduced."""
         shared = {"scale": self.variant.shared["scale"]}
         own = {k: v for k, v in self.variant.distinct.items() if (k, v) != ("lr", 1e-3)}
         return replace(self.variant, shared=shared, distinct=own).title(self.where)
 
     @property
     def limits(self) -> list[str]:
+        """Reasons to doubt this comparison."""
         notes = [note.lower() for record in self.variant.records for note in record.notes]
-        stand_in = any("stand-in" in note for note in notes)
-        return ["stand-in data"] * stand_in + ["an empty render decides it"] * self.empty
+        limits = []
+        if any("stand-in" in note for note in notes):
+            limits.append("stand-in data")
+        if self.empty:
+            limits.append("an empty render decides it")
+        return limits
 
 
 class Claim(NamedTuple):
+    """A claim of the paper, and the function that finds its evidence in its experiments' runs."""
+
     text: str
     experiments: tuple[str, ...]
+    #: What the differences are, in words.
     measure: str
     evidence: Callable[[Sequence[Record]], Iterator[Evidence]]
+    #: Differences within this count as none.
     margin: float = ACCURACY
     style: str = ".3f"
     unit: str = ""
@@ -85,8 +98,10 @@ def _datasets(variant: Variant) -> Iterator[tuple[str, str]]:
 def _table1_gaps(
     records: Sequence[Record], equal: Callable[[Record, Record], bool]
 ) -> Iterator[tuple[Variant, str, dict[int, Any]]]:
-    """By data set and widths, then by sub-models and seed: the noncommutative net's lead over the
-    commutative nets that are its `equal`."""
+    """The noncommutative net's lead over each commutative net for which `equal` holds.
+
+    For each data set and pair of widths, it yields the variant, a label, and `gaps[d][seed]`.
+    """
     for variant in table1_variants([r for r in records if r.config["experiment"] == "table1"]):
         widths = variant.values("width")
         for (dataset, name), ours, theirs in product(_datasets(variant), widths, widths):
@@ -98,9 +113,12 @@ def _table1_gaps(
                 )
                 if (pairs := paired(*cells)) and equal(*pairs[0]):
                     gaps[d] = {a.config["seed"]: _lead("average", a, b) for a, b in pairs}
-            label = f", width {ours}" + f" against {theirs}" * (ours != theirs)
-            known = ours == theirs == PAPER_WIDTH or "width" in variant.distinct
-            yield variant, name + label * (not known), gaps
+            if ours == theirs == PAPER_WIDTH or "width" in variant.distinct:
+                yield variant, name, gaps
+            elif ours == theirs:
+                yield variant, f"{name}, width {ours}", gaps
+            else:
+                yield variant, f"{name}, width {ours} against {theirs}", gaps
 
 
 def _equal_width(ours: Record, theirs: Record) -> bool:
@@ -118,7 +136,7 @@ def _in_table1(equal: Callable, records: Sequence[Record]) -> Iterator[Evidence]
 
 
 def _growth(records: Sequence[Record]) -> Iterator[Evidence]:
-    """From the least d to the largest, and to the largest that has seeds enough for a verdict."""
+    """The growth of the lead from the least d to the largest, and to the largest with a verdict."""
     for variant, name, gaps in _table1_gaps(records, _equal_width):
         if len(gaps) > 1:
             least, *larger = sorted(gaps)
@@ -148,7 +166,9 @@ def _related_tasks(records: Sequence[Record]) -> Iterator[Evidence]:
 
 
 def _signals(measure: Measure, records: Sequence[Record]) -> Iterator[Evidence]:
-    pair = [r for r in set_apart(records)[0] if r.settings["algebra"] in ("matrix", "diagonal")]
+    pair = [
+        r for r in split_controls(records)[0] if r.settings["algebra"] in ("matrix", "diagonal")
+    ]
     for variant in variants(pair, ("dataset", "algebra")):
         for dataset in variant.values("dataset"):
             pairs = _pairs(variant, {"dataset": dataset})
@@ -163,7 +183,8 @@ def _signals(measure: Measure, records: Sequence[Record]) -> Iterator[Evidence]:
 
 
 def _sets(measure: Measure, few: bool, records: Sequence[Record]) -> Iterator[Evidence]:
-    """With few sets, or else at the size nearest below Figure 5's."""
+    """The group net against each DeepSet: at all sizes up to `FEW_SETS` if `few`, and otherwise
+    at the largest size up to Figure 5's."""
     for variant in table4_variants(records):
         sizes = [n for n in variant.values("train_size") if n <= (FEW_SETS if few else FIGURE_SETS)]
         rivals = [model for model in MODELS if model != "cstar"]
@@ -181,7 +202,7 @@ _PSNR = "the noncommutative net's PSNR minus the commutative one's, in dB"
 _FEWER = "the commutative net's steps minus the noncommutative one's"
 _BETTER = partial(_signals, partial(_lead, "psnr"))
 _FASTER = partial(_signals, partial(steps_saved, "psnr"))
-_IN_STEPS: Any = 0, ",.0f", " steps"
+_IN_STEPS: Any = 0, ",.0f", STEPS
 _IN_DECIBELS: Any = DECIBELS, ".2f", " dB"
 CLAIMS = (
     Claim(

@@ -9,6 +9,7 @@ from matplotlib.ticker import FixedLocator, NullFormatter, StrMethodFormatter
 
 from cstar_experiments.records.record import Record
 from cstar_experiments.reports.items import (
+    PAIRED_SPREAD,
     Cell,
     Estimate,
     Figure,
@@ -22,13 +23,12 @@ from cstar_experiments.reports.pivot import label
 from cstar_experiments.reports.plots import COLOURS, panels, plain
 from cstar_experiments.reports.variants import Variant, variants
 
-#: For each algebra's name, that of the plane's group that it makes.
+#: The label of the net over each algebra: the plane group that it is equivariant to.
 NETS = {"real": "Plain CNN", "C_4": "p4", "D_4": "p4m"}
 #: Test errors in percent on rotated MNIST.
 PUBLISHED = {"real": 5.03, "C_4": 2.28}
 #: The nets differ by design in their epochs and dropout, so those are columns.
 AXES = ("algebra", "algebra.", "epochs", "dropout", "search.dropout")
-SPREAD = "Mean ± standard deviation over n seeds. A difference pairs its two nets by seed."
 SOURCE = "Published: Cohen and Welling, arXiv:1602.07576, who did not run p4m on this."
 
 
@@ -59,14 +59,15 @@ def rotations(records: Sequence[Record]) -> Iterator[Table | Figure]:
         name = "pictures" if dataset == "custom" else label("dataset", dataset)
         title = variant.title(f"Test error on rotated {name}, in percent")
         headers = ["Net", "Channels", "Parameters", "Epochs", "Dropout", "Ours", "Published"]
-        notes = [SPREAD, *[SOURCE] * bool(published), *variant.notes()]
+        source = [SOURCE] if published else []
+        notes = [PAIRED_SPREAD, *source, *variant.notes()]
         yield Table(title, [*headers, "Difference", "Minus plain"], rows, notes)
         if cells:
-            yield Figure(title, _curves(title, variant, published), [SPREAD])
+            yield Figure(title, _curves(title, variant, published), [PAIRED_SPREAD])
 
 
 def mean_errors(records: Sequence[Record]) -> dict[str, float]:
-    """Each net's error on MNIST in percent, in the fullest table of the paper protocol."""
+    """By group, the test error on MNIST in percent, from the untuned variant that ranks first."""
     own = [r for r in records if r.settings["dataset"] == "mnist" and not r.searched]
     cells = sorted(variants(own, AXES)[0].cells, key=lambda cell: (_order(cell)[0], len(cell)))
     return {c[0].details["group"]: fmean(map(_error, c)) for c in cells}

@@ -1,12 +1,13 @@
-"""Tables 1 to 3 beside the paper's, and the demo."""
+"""Classification by sub-models: Tables 1 to 3 beside the paper's, Figure 1, and the demo."""
 
 import statistics
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from cstar_experiments.records.record import Record
-from cstar_experiments.reports import paper
 from cstar_experiments.reports.items import (
     Cell,
     Estimate,
@@ -18,26 +19,71 @@ from cstar_experiments.reports.items import (
     mean_of,
     parameters_of,
 )
-from cstar_experiments.reports.paper import DATASETS
-from cstar_experiments.reports.pivot import Columns, Place, label, pivot, places
-from cstar_experiments.reports.plots import NET_COLOURS, curve, panels
-from cstar_experiments.reports.variants import CALIBRATED, Variant, typed, variants
+from cstar_experiments.reports.pivot import (
+    DATASETS,
+    Columns,
+    Place,
+    label,
+    pivot,
+    places,
+    row_labels,
+)
+from cstar_experiments.reports.plots import NET_COLOURS, curve, panels, plain
+from cstar_experiments.reports.variants import CALIBRATED, Variant, as_overrides, variants
 
 PAIR = ("diagonal", "matrix")
 TRIO = ("diagonal", "block_diagonal", "matrix")
 #: One plain MLP on all the subsets, which the paper does not have.
 POOLED = "real"
 METRICS = ("average", "ensemble")
-SPREAD = "Ours is the mean ± the standard deviation over n seeds."
+OUR_SPREAD = "Ours is the mean ± the standard deviation over n seeds."
 PAPER_SPREAD = (
-    f"{SPREAD} Sub-model sd is the standard deviation over a net's sub-models. The paper does not "
-    "say what its ± is."
+    f"{OUR_SPREAD} Sub-model sd is the standard deviation over a net's sub-models. The paper does "
+    "not say what its ± is."
 )
 FITTED = " The commutative MNIST and Fashion-MNIST cells of Table 1 were used in that fit."
 
+# The accuracies in Tables 1 to 3 of Hataya and Hashimoto (arXiv:2302.01191), each with its ±.
+
+#: By data set and sub-models: commutative average and ensemble, then the noncommutative ones.
+PAPER_TABLE1 = {
+    ("mnist", 5): ((0.963, 0.003), (0.970, 0.001), (0.970, 0.002), (0.976, 0.001)),
+    ("mnist", 10): ((0.937, 0.004), (0.950, 0.000), (0.956, 0.002), (0.969, 0.000)),
+    ("mnist", 20): ((0.898, 0.007), (0.914, 0.002), (0.937, 0.002), (0.957, 0.001)),
+    ("mnist", 40): ((0.605, 0.007), (0.795, 0.010), (0.906, 0.004), (0.938, 0.001)),
+    ("kmnist", 5): ((0.837, 0.003), (0.871, 0.001), (0.859, 0.003), (0.888, 0.002)),
+    ("kmnist", 10): ((0.766, 0.008), (0.793, 0.004), (0.815, 0.007), (0.859, 0.002)),
+    ("kmnist", 20): ((0.674, 0.011), (0.710, 0.001), (0.758, 0.007), (0.817, 0.001)),
+    ("kmnist", 40): ((0.453, 0.026), (0.532, 0.004), (0.682, 0.008), (0.767, 0.001)),
+    ("fashion_mnist", 5): ((0.862, 0.001), (0.873, 0.001), (0.868, 0.002), (0.882, 0.001)),
+    ("fashion_mnist", 10): ((0.839, 0.003), (0.850, 0.001), (0.852, 0.004), (0.871, 0.001)),
+    ("fashion_mnist", 20): ((0.790, 0.010), (0.796, 0.002), (0.832, 0.005), (0.858, 0.000)),
+    ("fashion_mnist", 40): ((0.650, 0.018), (0.674, 0.001), (0.810, 0.005), (0.841, 0.000)),
+}
+
+PAPER_TABLE2 = {
+    "mnist": {"diagonal": (0.155, 0.04), "matrix": (0.779, 0.02)},
+    "kmnist": {"diagonal": (0.140, 0.03), "matrix": (0.486, 0.02)},
+    "fashion_mnist": {"diagonal": (0.308, 0.05), "matrix": (0.673, 0.02)},
+}
+
+#: By data set: commutative, block-diagonal, noncommutative.
+PAPER_TABLE3 = {
+    "mnist": ((0.956, 0.002), (0.969, 0.002), (0.970, 0.002)),
+    "kmnist": ((0.745, 0.004), (0.778, 0.006), (0.796, 0.008)),
+    "fashion_mnist": ((0.768, 0.007), (0.807, 0.006), (0.822, 0.002)),
+}
+
+FIGURE1_NOTE = (
+    "This figure is ours: the paper's Figure 1 is a diagram, with no measurement. "
+    "Entry (j, m) is the root mean square of the trained weights from sub-model m's hidden units "
+    "to sub-model j's next layer, for the first seed. Grey entries are a sub-model's own weights, "
+    "and white ones do not exist."
+)
+
 
 def table1_variants(records: Sequence[Record]) -> list[Variant]:
-    """Tuned nets of several widths share a variant, so that they can be compared."""
+    """Under the fair protocol the width is an axis too, so that widths can be compared."""
     axes = ("dataset", "submodels", "algebra")
     tuned = [record for record in records if _is_fair(record.settings)]
     others = [record for record in records if not _is_fair(record.settings)]
@@ -53,7 +99,7 @@ def table1(records: Sequence[Record]) -> Iterator[Table]:
         nets = variant.values("algebra", PAIR)
         present = {(r.settings["dataset"], r.settings["submodels"]) for r in variant.records}
         order = sorted(
-            present | set(paper.TABLE1),
+            present | set(PAPER_TABLE1),
             key=lambda place: (variant.values("dataset", DATASETS).index(place[0]), place[1]),
         )
         cells = [{"dataset": dataset, "submodels": submodels} for dataset, submodels in order]
@@ -68,7 +114,7 @@ def table1(records: Sequence[Record]) -> Iterator[Table]:
 
 
 def _table1_entries(metric: str, place: Place, nets: Columns) -> list[Cell]:
-    published = paper.TABLE1.get((place["dataset"], place["submodels"]), ())
+    published = PAPER_TABLE1.get((place["dataset"], place["submodels"]), ())
     theirs = dict(zip(PAIR, published[METRICS.index(metric) :: 2], strict=False))
     return _cells(nets, metric, theirs)
 
@@ -81,21 +127,22 @@ def _tuned_table1(variant: Variant) -> Table:
         if cell := variant.cell(place):
             dataset, submodels, net, _ = place.values()
             settings, keys = cell[0].settings, dict.fromkeys(["init", "lr", *cell[0].searched])
-            chosen = typed({key: settings[key] for key in keys if key in settings})
-            theirs = dict(zip(PAIR, paper.TABLE1.get((dataset, submodels), ())[::2], strict=False))
+            chosen = as_overrides({key: settings[key] for key in keys if key in settings})
+            theirs = dict(zip(PAIR, PAPER_TABLE1.get((dataset, submodels), ())[::2], strict=False))
             scores = [mean_of(cell, metric) for metric in METRICS]
-            row = [*(label(*setting) for setting in place.items()), parameters_of(cell)]
+            row = [*row_labels(place), parameters_of(cell)]
             rows.append([*row, chosen, *scores, Estimate(*theirs[net]) if net in theirs else None])
     headers = ["Data set", "Sub-models", "Net", "Width", "Parameters", "Trained with"]
     return Table(
         variant.title("Table 1: average and ensemble test accuracy"),
         [*headers, "Average", "Ensemble", "Paper's average, at width 128"],
         rows,
-        [SPREAD, *variant.notes()],
+        [OUR_SPREAD, *variant.notes()],
     )
 
 
 def table2_width(settings: Mapping[str, Any]) -> dict[str, int]:
+    """The paper's widths, at which the two nets have about equally many parameters."""
     return {"width": 8 if settings["algebra"] == "matrix" else 128}
 
 
@@ -107,7 +154,7 @@ def table2(records: Sequence[Record]) -> Iterator[Table]:
             places(dataset=variant.values("dataset", DATASETS)),
             "algebra",
             nets,
-            lambda place, cells: _cells(cells, "average", paper.TABLE2.get(place["dataset"], {})),
+            lambda place, cells: _cells(cells, "average", PAPER_TABLE2.get(place["dataset"], {})),
         )
         sizes = {
             f"{label('algebra', r.settings['algebra'])}: width {r.settings['width']}, "
@@ -124,7 +171,7 @@ def table2(records: Sequence[Record]) -> Iterator[Table]:
 
 
 def _best_steps(variant: Variant) -> Iterator[str]:
-    """An early best point shows that a net overfits."""
+    """Notes on the steps of the best validation scores. An early one shows that a net overfits."""
     for net in PAIR:
         spans = []
         for dataset in variant.values("dataset", DATASETS):
@@ -136,8 +183,13 @@ def _best_steps(variant: Variant) -> Iterator[str]:
             yield f"{label('algebra', net)}: the seeds' best points are at step {'; '.join(spans)}."
 
 
+def table3_blocks(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The paper's block-diagonal net has five sub-models for each data set."""
+    return {"algebra.blocks": (5, 5, 5)}
+
+
 def table3_variants(records: Sequence[Record]) -> list[Variant]:
-    return variants(records, ("algebra",), lambda settings: {"algebra.blocks": (5, 5, 5)})
+    return variants(records, ("algebra",), table3_blocks)
 
 
 def table3(records: Sequence[Record]) -> Iterator[Table]:
@@ -145,8 +197,8 @@ def table3(records: Sequence[Record]) -> Iterator[Table]:
         own = variant.shared.get("dataset.parts") or variant.values("dataset") or DATASETS
         nets = {net: variant.cell({"algebra": net}) for net in variant.values("algebra", TRIO)}
         rows = []
-        for dataset in own:  # One run holds all of them, so they are no settings to pivot on.
-            theirs = dict(zip(TRIO, paper.TABLE3.get(dataset, ()), strict=False))
+        for dataset in own:  # One run holds all data sets, so `pivot` cannot make these rows.
+            theirs = dict(zip(TRIO, PAPER_TABLE3.get(dataset, ()), strict=False))
             rows.append([label("dataset", dataset), *_cells(nets, "average", theirs, dataset)])
         yield Table(
             variant.title("Table 3: average test accuracy with three data sets in one net"),
@@ -171,7 +223,7 @@ def demo(records: Sequence[Record]) -> Iterator[Table | Figure]:
         ]
         title = variant.title(f"Test {score} on {variant.shared.get('dataset', 'digits')}")
         headers = ["Net", *columns.values(), "Parameters"]
-        yield Table(title, headers, rows, [SPREAD, *variant.notes()])
+        yield Table(title, headers, rows, [OUR_SPREAD, *variant.notes()])
         if "groups" in details:
             yield _by_group(title, cells, "rmse" if "target" in details else "accuracy")
         if variant.cells:
@@ -181,8 +233,10 @@ def demo(records: Sequence[Record]) -> Iterator[Table | Figure]:
                     curve(
                         panel, cells[net], metric, label("algebra", net), color=NET_COLOURS.get(net)
                     )
-                plain = " of the sub-models" * (columns[metric] in ("Average", "Ensemble"))
-                panel.set_title(columns[metric] + plain, fontsize=10)
+                heading = columns[metric]
+                if heading in ("Average", "Ensemble"):
+                    heading += " of the sub-models"
+                panel.set_title(heading, fontsize=10)
             axes[0, 0].set_ylabel(f"{score.capitalize()}, mean ± sd over seeds")
             axes[0, 0].legend(frameon=False)
             yield Figure(f"{title} during training", figure)
@@ -207,7 +261,7 @@ def _by_group(title: str, nets: Columns, score: str) -> Table:
         scores = [Estimate.over_seeds(own, style) if score in group else None for own in each]
         rows.append([group["group"], group["test_rows"], *scores])
     headers = ["Group", "Test rows", *(f"{label('algebra', net)} {score}" for net in nets)]
-    return Table(f"{title}, by group", headers, rows, [SPREAD])
+    return Table(f"{title}, by group", headers, rows, [OUR_SPREAD])
 
 
 def pair_entries(nets: Columns, metric: str) -> list[Cell]:
@@ -217,7 +271,7 @@ def pair_entries(nets: Columns, metric: str) -> list[Cell]:
 
 
 def accuracies(record: Record, dataset: str | None) -> list[float]:
-    """Of the sub-models that trained on `dataset`, or of all."""
+    """The test accuracy of each sub-model that trained on `dataset`; with None, of every one."""
     return [s["accuracy"] for s in record.details["submodels"] if dataset in (None, s["dataset"])]
 
 
@@ -226,7 +280,7 @@ def _is_fair(settings: Mapping[str, Any]) -> bool:
 
 
 def _headers(nets: Iterable[str], metric: str) -> list[str]:
-    spread = ["Sub-model sd"] * (metric == "average")
+    spread = ["Sub-model sd"] if metric == "average" else []
     beside = {net: () if net == POOLED else ("Paper", "Difference", *spread) for net in nets}
     return [header for net in nets for header in (label("algebra", net), *beside[net])]
 
@@ -234,27 +288,62 @@ def _headers(nets: Iterable[str], metric: str) -> list[str]:
 def _cells(
     nets: Columns, metric: str, theirs: Mapping[str, Any], dataset: str | None = None
 ) -> list[Cell]:
-    """Each net beside the paper's; with `dataset`, of the sub-models that trained on it."""
+    """Each net's score beside the paper's. With `dataset`, only its sub-models are averaged."""
     row: list[Cell] = []
     for net, seeds in nets.items():
         scores = [accuracies(record, dataset) for record in seeds]
         means = map(statistics.fmean, scores)
         ours = Estimate.over_seeds(means) if dataset else mean_of(seeds, metric)
-        spreads = [statistics.stdev(each) for each in scores if len(each) > 1]
-        spread = [Estimate(statistics.fmean(spreads)) if spreads else None] * (metric == "average")
-        published = Estimate(*theirs[net]) if net in theirs else None
-        row += [ours] if net == POOLED else [*beside_paper(ours, published), *spread]
+        if net == POOLED:
+            row.append(ours)
+            continue
+        row += beside_paper(ours, Estimate(*theirs[net]) if net in theirs else None)
+        if metric == "average":
+            spreads = [statistics.stdev(each) for each in scores if len(each) > 1]
+            row.append(Estimate(statistics.fmean(spreads)) if spreads else None)
     return row
 
 
 def _notes(variant: Variant, fitted: str, metric: str = "average") -> list[str]:
     # The experiment's default is calibrated, so a table with no runs yet says so too.
     notes = variant.notes(CALIBRATED + fitted) or [CALIBRATED + fitted]
-    return [PAPER_SPREAD if metric == "average" else SPREAD, *notes]
+    return [PAPER_SPREAD if metric == "average" else OUR_SPREAD, *notes]
+
+
+def figure1(records: Sequence[Record]) -> Iterator[Figure]:
+    """Figure 1's idea from trained weights: how strongly each sub-model draws on each other one."""
+    for variant in table3_variants([r for r in records if "interaction" in r.details]):
+        cells = {net: variant.cell({"algebra": net}) for net in ("block_diagonal", "matrix")}
+        maps = {net: np.array(c[0].details["interaction"]) for net, c in cells.items() if c}
+        if not maps:
+            continue
+        sets = [
+            one["dataset"] for one in next(filter(None, cells.values()))[0].details["submodels"]
+        ]
+        own = np.eye(len(sets), dtype=bool)
+        others = {net: np.ma.masked_array(m, own | (m == 0)) for net, m in maps.items()}
+        values = np.concatenate([shown.compressed() for shown in others.values()])
+        if not len(values):
+            continue
+        names = [plain(label("dataset", name)) for name in dict.fromkeys(sets)]
+        centres = (np.arange(len(names)) + 0.5) * len(sets) / len(names) - 0.5
+        title = variant.title("How strongly each sub-model draws on the others")
+        figure, axes = panels(title, columns=len(maps), size=(4.8, 4.3))
+        for panel, (net, shown) in zip(axes.flat, others.items(), strict=True):
+            panel.imshow(np.ma.masked_array(own, ~own), cmap="Greys", vmin=0, vmax=3)
+            image = panel.imshow(shown, vmin=values.min(), vmax=values.max())
+            panel.set(
+                title=label("algebra", net), xlabel="Draws on sub-model m", ylabel="Sub-model j"
+            )
+            panel.set_xticks(centres, names, fontsize=8)
+            panel.set_yticks(centres, names, fontsize=8, rotation=90, va="center")
+        figure.colorbar(image, ax=axes, shrink=0.8, label="Root mean square of the weights")
+        yield Figure(title, figure, [FIGURE1_NOTE, *variant.notes()])
 
 
 REPORTS = {
     "demo": Report("demo", demo),
+    "figure1": Report("table3", figure1),
     "table1": Report("table1", table1),
     "table2": Report("table2", table2),
     "table3": Report("table3", table3),

@@ -1,20 +1,37 @@
 """Sub-models that share weights, beside separate nets and the usual ways to share."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean, median
 from typing import Any
 
 import numpy as np
 
+from cstar_experiments.records.identity import flatten
 from cstar_experiments.records.record import Record
-from cstar_experiments.reports.arms import ARM_AXES, ARMS, arm_of, in_order, lead
-from cstar_experiments.reports.items import Cell, Estimate, Figure, Report, Table, mean_of
+from cstar_experiments.reports.items import (
+    Cell,
+    Estimate,
+    Figure,
+    Report,
+    Table,
+    mean_of,
+    parameters_of,
+)
 from cstar_experiments.reports.pivot import label
-from cstar_experiments.reports.plots import COLOURS, panels, plain
-from cstar_experiments.reports.sheets import PREDICTION, TRUTH, pictured, sheet, tiles
-from cstar_experiments.reports.variants import Variant, variants
-from cstar_experiments.reports.verdicts import ACCURACY, DECIBELS, RULE
+from cstar_experiments.reports.plots import (
+    COLOURS,
+    error_bars,
+    image_grid,
+    panel_grid,
+    panels,
+    plain,
+    runs_with_images,
+    truth_and_predictions,
+)
+from cstar_experiments.reports.variants import Variant, as_overrides, variants
+from cstar_experiments.reports.verdicts import ACCURACY, DECIBELS, RULE, lead
+from cstar_experiments.settings import ADAM
 
 #: Each arm's runs.
 Arms = Mapping[str, Sequence[Record]]
@@ -24,12 +41,39 @@ Settings = Mapping[tuple, Arms]
 DATA = ("partition", "dataset", "shift", "submodels")
 SHIFTS = ("none", "turns", "angles", "labels")
 HEADERS = ("Data set", "Shift", "Sub-models")
-HUBS, MIXTURE, SEPARATE = ARMS["hub"], ARMS["mixture"], ARMS["diagonal"]
-SPREAD = "The mean ± the standard deviation over n seeds."
+ARM_SPREAD = "The mean ± the standard deviation over n seeds."
 LEAD = "Each entry is a difference ± the half-width of its 95 % interval."
 TIME = "The median time of a run, with its scoring, on whatever else the machine was doing"
 #: The most sub-models that a figure shows side by side.
 MOST_COLUMNS = 10
+
+#: The label of each arm, which is one of the nets compared: by coupling, or by algebra where the
+#: coupling is dense.
+ARMS = {
+    "diagonal": "Separate nets",
+    "real": "Pooled net",
+    "fedavg": "FedAvg",
+    "fedavg_tuned": "FedAvg, fine-tuned",
+    "trunk": "Shared trunk",
+    "matrix": "Paper's net",
+    "ring": "Ring",
+    "mixture": "Mixture",
+    "hub": "Hubs",
+}
+HUBS, MIXTURE, SEPARATE = ARMS["hub"], ARMS["mixture"], ARMS["diagonal"]
+#: The settings that differ from arm to arm.
+ARM_AXES = ("algebra", "algebra.", "coupling", "coupling.", "optimizer", "optimizer.", "keep_best")
+_USUAL = flatten({"optimizer": ADAM, "coupling": {"rank": 4}, "algebra": {"field": "real"}})
+_FEDAVG = flatten(
+    {
+        "optimizer": {"name": "sgd", "_target_": "optax.sgd", "momentum": None, "nesterov": False},
+        "coupling": {"local_steps": 3, "fine_tuning": 0},
+    }
+)
+_USUAL_BY_ARM: dict[str, dict[str, Any]] = {
+    "fedavg": _FEDAVG,
+    "fedavg_tuned": _FEDAVG | {"coupling.fine_tuning": 3, "keep_best": False},
+}
 
 
 def sharing(records: Sequence[Record]) -> Iterator[Table | Figure]:
@@ -45,14 +89,15 @@ def sharing(records: Sequence[Record]) -> Iterator[Table | Figure]:
             headers = [*HEADERS, "Net", "True labels", "Shuffled labels", "Lead with true labels"]
             note = (
                 "The first sub-model's test accuracy, by the labels that all others train on, and "
-                f"its lead over a separate net. {SPREAD} {LEAD}"
+                f"its lead over a separate net. {ARM_SPREAD} {LEAD}"
             )
             title = variant.title("Control: partners with shuffled labels")
             yield Table(title, [*headers, "Lead with shuffled labels"], rows, [note])
 
 
 def sharing_settings(records: Sequence[Record]) -> Settings:
-    """Of the fullest set of like runs."""
+    """The runs by partition, data set, shift and sub-models, and then by arm, of the first
+    variant."""
     return _settings(_variants(records)[0])
 
 
@@ -87,8 +132,8 @@ def _tables(settings: Settings, notes: Sequence[str]) -> Iterator[Table]:
             [*place, *(mean_of(own[arm], metric) if arm in own else None for arm in arms)]
             for place, own in settings.items()
         ]
-        said = [SPREAD, *(notes if metric == "average" else ())]
-        yield Table(f"{title} test accuracy of the sub-models", [*HEADERS, *arms], rows, said)
+        below = [ARM_SPREAD, *notes] if metric == "average" else [ARM_SPREAD]
+        yield Table(f"{title} test accuracy of the sub-models", [*HEADERS, *arms], rows, below)
     if HUBS in arms and (rivals := [arm for arm in arms if arm != HUBS]):
         rows = [
             [
@@ -110,8 +155,7 @@ def _costs(settings: Settings, arms: Sequence[str]) -> Table:
             ((p, s[arm]) for p, s in settings.items() if arm in s), key=lambda c: c[0][2]
         )
         alike = [r for p, s in settings.items() if p[::2] == place[::2] for r in s.get(arm, ())]
-        parameters = Estimate(own[0].metrics["parameters"], style=",.0f")
-        rows.append([arm, place[0], place[2], parameters, _seconds(alike)])
+        rows.append([arm, place[0], place[2], parameters_of(own), _seconds(alike)])
     note = (
         f"{TIME}; make bench compares steps. Fine-tuned FedAvg keeps a copy of its parameters for "
         "each sub-model."
@@ -133,7 +177,7 @@ def _curves(settings: Settings) -> Iterator[Figure]:
         figure, ((axes,),) = panels(title, size=(7, 4))
         for number, arm in enumerate(in_order(arm for own in sizes.values() for arm in own)[::-1]):
             scores = {d: mean_of(own[arm], "average") for d, own in sizes.items() if arm in own}
-            means, spreads = zip(*((s.value, s.spread or 0) for s in scores.values()), strict=True)
+            means, spreads = error_bars(scores.values())
             style = {"color": COLOURS[number % len(COLOURS)], "ls": "-" if number < 4 else "--"}
             axes.errorbar(list(scores), means, spreads, label=plain(arm), marker="o", ms=4, **style)
         axes.set(xscale="log", xlabel="Sub-models", ylabel="Mean test accuracy")
@@ -149,15 +193,13 @@ def _shares(settings: Settings) -> Iterator[Figure]:
         runs = {place: own[arm][0] for place, own in largest.items() if arm in own}
         if not runs:
             continue
-        title, columns = f"{arm}: each sub-model's learned coefficients", min(len(runs), 3)
-        figure, axes = panels(title, -(-len(runs) // columns), columns, size=(3.6, 3.2))
+        title = f"{arm}: each sub-model's learned coefficients"
+        figure, axes = panel_grid(title, len(runs), size=(3.6, 3.2))
         for panel, ((dataset, shift), run) in zip(axes.flat, runs.items(), strict=False):
             image = _draw_shares(
                 panel, np.array(run.details["shares"]), shift in ("turns", "labels")
             )
             panel.set_title(plain(f"{dataset}\nshift={shift}"), fontsize=8)
-        for panel in axes.flat[len(runs) :]:
-            panel.set_axis_off()
         figure.colorbar(image, ax=axes, shrink=0.5, label="Share of the shared layer")
         note = (
             "For the first seed. A row is a sub-model, whose shares sum to 1 in each layer. Under "
@@ -168,7 +210,7 @@ def _shares(settings: Settings) -> Iterator[Figure]:
 
 def _draw_shares(panel: Any, shares: np.ndarray, grouped: bool) -> Any:
     depth, size, rank = shares.shape
-    groups = np.arange(size) % 4 * grouped
+    groups = np.arange(size) % 4 if grouped else np.zeros(size, int)
     rows = np.hstack(list(shares))[np.argsort(groups, kind="stable")]
     image = panel.imshow(rows, vmin=0, vmax=1, aspect="auto", interpolation="nearest")
     names = [f"Layer {number + 1}" for number in range(depth)]
@@ -186,7 +228,7 @@ def _control(settings: Settings) -> Iterator[list[Cell]]:
         if partition != "shuffled":
             continue
         both = [
-            {arm: list(map(_first_alone, runs)) for arm, runs in own.items()}
+            {arm: list(map(_first_submodels_only, runs)) for arm, runs in own.items()}
             for own in (settings.get(("disjoint", *place), {}), shuffled)
         ]
         for arm in in_order(shuffled):
@@ -195,14 +237,19 @@ def _control(settings: Settings) -> Iterator[list[Cell]]:
             yield [*place, arm, *scores, *(leads if arm != SEPARATE else (None, None))]
 
 
-def _first_alone(record: Record) -> Record:
-    """With the average of each data set's first sub-model, which the control leaves its labels."""
+def _first_submodels_only(record: Record) -> Record:
+    """A record whose average is over the first sub-model of each data set.
+
+    Those are the sub-models that keep their true labels in the control.
+    """
     firsts = {one["dataset"]: one["accuracy"] for one in record.details["submodels"][::-1]}
     return Record(record.folder, record.config, {"average": fmean(firsts.values())}, {})
 
 
 def shared_pictures(records: Sequence[Record]) -> Iterator[Table | Figure]:
-    for variant in variants(records, (*ARM_AXES, "width")) if records else ():
+    if not records:
+        return
+    for variant in variants(records, (*ARM_AXES, "width")):
         cells = {(arm_of(cell[0]), cell[0].settings["width"]): cell for cell in variant.cells}
         order = in_order(arm for arm, _ in cells)
         cells = dict(sorted(cells.items(), key=lambda one: (order.index(one[0][0]), one[0][1])))
@@ -210,7 +257,7 @@ def shared_pictures(records: Sequence[Record]) -> Iterator[Table | Figure]:
         rows: list[list[Cell]] = [
             [
                 *net,
-                Estimate(cell[0].metrics["parameters"], style=",.0f"),
+                parameters_of(cell),
                 f"{cell[0].settings['lr']:g}",
                 mean_of(cell, "psnr", ".2f"),
                 None if cell is first else lead(cell, first, "psnr", DECIBELS, ".2f"),
@@ -220,14 +267,44 @@ def shared_pictures(records: Sequence[Record]) -> Iterator[Table | Figure]:
         ]
         headers = ["Net", "Width", "Parameters", "lr", "PSNR in dB", "Lead over the first row"]
         title = variant.title("Pictures fitted together")
-        notes = [f"{SPREAD} {LEAD}", RULE, f"{TIME}.", *variant.notes()]
+        notes = [f"{ARM_SPREAD} {LEAD}", RULE, f"{TIME}.", *variant.notes()]
         yield Table(title, [*headers, "Seconds"], rows, notes)
-        if runs := pictured({f"{arm}, {width}": cell for (arm, width), cell in cells.items()}):
-            drawn = {"Ground truth": tiles(next(iter(runs.values())), TRUTH)}
-            drawn |= {net: tiles(run, PREDICTION) for net, run in runs.items()}
+        if runs := runs_with_images(
+            {f"{arm}, {width}": cell for (arm, width), cell in cells.items()}
+        ):
+            drawn = truth_and_predictions(runs)
             strips = {net: list(views[0, :MOST_COLUMNS]) for net, views in drawn.items()}
             names = [str(number) for number in range(len(strips["Ground truth"]))]
-            yield Figure(title, sheet(title, strips, names), ["The first seed and sub-models."])
+            yield Figure(
+                title, image_grid(title, strips, names), ["The first seed and sub-models."]
+            )
+
+
+def arm_of(record: Record) -> str:
+    """The label of a run's arm, followed by the settings in which the run departs from the
+    usual."""
+    settings = flatten(record.config, implied=True)
+    algebra, coupling = settings.pop("algebra"), settings.pop("coupling", "dense")
+    name = algebra if coupling == "dense" else coupling
+    usual = (
+        _USUAL
+        | {"keep_best": record.config["experiment"] == "sharing"}
+        | _USUAL_BY_ARM.get(name, {})
+    )
+    own = {
+        key: value
+        for key, value in settings.items()
+        if key.split(".")[0] in ARM_AXES and usual.get(key, ...) != value
+    }
+    if algebra not in (name, "matrix"):
+        own["algebra"] = algebra
+    return ARMS.get(name, name) + (f" ({text})" if (text := as_overrides(own)) else "")
+
+
+def in_order(arms: Iterable[str]) -> list[str]:
+    """The distinct labels, in the order of `ARMS`."""
+    places = {name: place for place, name in enumerate(ARMS.values())}
+    return sorted(set(arms), key=lambda arm: (places.get(arm.split(" (")[0], len(places)), arm))
 
 
 REPORTS = {
