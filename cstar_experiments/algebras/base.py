@@ -235,6 +235,7 @@ class Algebra(ComparedByValue, ABC):
 
 
 def digest(*tables: np.ndarray) -> str:
+    """A hash of the tables' values, in 16 hexadecimal digits, that is the same on every machine."""
     content = b"".join(table.astype("<f8").tobytes() for table in tables)
     return hashlib.sha256(content).hexdigest()[:16]
 

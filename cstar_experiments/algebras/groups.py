@@ -51,7 +51,7 @@ class GroupAlgebra(SignedTable):
         super().__init__(names, self.table)
         self.name, self.field = name, check_field(field)
         self.laws = Laws(commutative=np.array_equal(self.table, self.table.T))
-        # The settings of the groups below say all about them.
+        # A subclass's settings identify it, so only a user's own table needs a digest.
         named = isinstance(self, SymmetricGroup | CyclicGroup | DihedralGroup)
         self.fingerprint = None if named else digest(self.table)
 
@@ -120,7 +120,7 @@ class DihedralGroup(GroupAlgebra):
         flip, turn = np.divmod(np.arange(2 * sides), sides)
         # s r = r⁻¹ s
         turns = (turn[:, None] + (1 - 2 * flip[:, None]) * turn) % sides
-        names = [_power("r", k) + "s" * f or "1" for f, k in zip(flip, turn, strict=True)]
+        names = [_power("r", k) + mirror or "1" for mirror in ("", "s") for k in range(sides)]
         super().__init__(
             (flip[:, None] ^ flip) * sides + turns, names, name=f"D_{sides}", field=field
         )

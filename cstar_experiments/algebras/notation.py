@@ -64,7 +64,8 @@ class Reader:
         return {k: value for k, value in terms.items() if value}
 
     def _listing(self) -> str:
-        return ", ".join(self._basis[:16]) + ", ..." * (len(self._basis) > 16)
+        listed = ", ".join(self._basis[:16])
+        return f"{listed}, ..." if len(self._basis) > 16 else listed
 
 
 def write_element(coordinates: np.ndarray, basis: Sequence[str]) -> str:
@@ -77,6 +78,8 @@ def write_element(coordinates: np.ndarray, basis: Sequence[str]) -> str:
     for k in np.flatnonzero(coordinates).tolist():
         size = f"{abs(coordinates[k]):.3g}"
         term = basis[k] if size == "1" else size if basis[k] == "1" else f"{size} {basis[k]}"
-        negative = coordinates[k] < 0
-        text += (" - " if negative else " + ") + term if text else "-" * int(negative) + term
+        if coordinates[k] < 0:
+            text += f" - {term}" if text else f"-{term}"
+        else:
+            text += f" + {term}" if text else term
     return text or "0"

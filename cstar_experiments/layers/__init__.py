@@ -8,7 +8,7 @@ linen modules over them are in `cstar_experiments.nets`, and the NNX ones in
 from cstar_experiments.layers.activations import activate, activate_length
 from cstar_experiments.layers.dropout import drop_elements
 from cstar_experiments.layers.equivariance import assert_equivariant
-from cstar_experiments.layers.linear import conv, conv_transpose, dense
+from cstar_experiments.layers.linear import conv, conv_transpose, dense, sandwich, spectral_conv
 from cstar_experiments.layers.normalisation import batch_norm, group_norm, layer_norm
 from cstar_experiments.layers.plane_groups import (
     group_conv,
@@ -18,8 +18,6 @@ from cstar_experiments.layers.plane_groups import (
     move_picture,
 )
 from cstar_experiments.layers.pooling import avg_pool, max_pool
-from cstar_experiments.layers.sandwiches import sandwich
-from cstar_experiments.layers.spectral import spectral_conv
 
 __all__ = [
     "activate",

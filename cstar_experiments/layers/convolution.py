@@ -17,7 +17,7 @@ from jax.interpreters import ad, batching, mlir
 from cstar_experiments.layers.tiled import route
 from cstar_experiments.layers.tilings import Axis, cheapest
 
-#: So many of XLA's convolutions are written out in the program; more make a loop.
+#: Up to this many of XLA's convolutions are written out in the program; more make a loop.
 _UNROLL = 16
 X, W, Y = range(3)
 
@@ -33,12 +33,16 @@ class Plan(NamedTuple):
 def by_tiles(
     x: Array, w: Array, axes: tuple[Axis, ...], tiles: tuple[int, ...] | None = None
 ) -> Array:
-    """x is (stack, batch, *space, in) and w (stack, *window, in, out), of one floating type."""
+    """The convolutions (stack, batch, *space, out), by tiles on a CPU and by XLA elsewhere.
+
+    x is (stack, batch, *space, in) and w is (stack, *window, in, out), of one floating-point type.
+    """
     plan = Plan(axes, tiles, jax.default_matmul_precision.value)
     return _convolution.bind(x, w, wanted=Y, plan=plan)
 
 
 def by_xla(x: Array, w: Array, axes: tuple[Axis, ...]) -> Array:
+    """As `by_tiles`, with one `conv_general_dilated` for each entry of the stack."""
     n = len(axes)
     channels_last = (0, n + 1, *range(1, n + 1))
     spans = [(a.outputs - 1) * a.stride + (a.taps - 1) * a.dilation + 1 for a in axes]
@@ -117,7 +121,7 @@ def _batched(operands: Any, axes: Any, wanted: int, plan: Plan) -> tuple[Array, 
     kernel = {X: 0, Y: 1}.get(wanted)
     shared = kernel is not None and axes[kernel] is None
     size = next(a.shape[axis] for a, axis in zip(operands, axes, strict=True) if axis is not None)
-    joined, place = list(operands), int(shared)
+    joined, place = list(operands), 1 if shared else 0
     for number, (a, axis) in enumerate(zip(operands, axes, strict=True)):
         if not shared or number != kernel:
             a = (

@@ -1,4 +1,4 @@
-"""Dropout of whole elements, and that of the package's own nets."""
+"""Dropout of an algebra's whole elements, and the dropout masks of the package's own nets."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -49,7 +49,7 @@ def keep_mask(key: Array, rate: float, shape: Sequence[int]) -> Array:
 
 
 def coarse_mask(key: Array, rate: float, shape: Sequence[int]) -> Array:
-    """As `keep_mask`, from half the random bits, which are most of its cost on a CPU."""
+    """As `keep_mask`, from 16 random bits an entry. On a CPU, the bits are most of the cost."""
     size = math.prod(shape)
     words = jax.random.bits(key, (-(-size // 2),), jnp.uint32)
     draws = jax.lax.bitcast_convert_type(words, jnp.uint16).ravel()[:size].reshape(shape)

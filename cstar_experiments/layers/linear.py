@@ -1,16 +1,19 @@
-"""Dense, convolution and transposed convolution layers, as functions of their weights."""
+"""The layers that multiply by weights, as functions: dense, convolutional, sandwich, spectral."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.lax import PrecisionLike
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Inexact
 
-from cstar_experiments.algebras import Algebra, AlgebraError, Parametrised
-from cstar_experiments.layers import products, transposition
+from cstar_experiments.algebras import Algebra, AlgebraError, Clifford, Parametrised
+from cstar_experiments.algebras.numerics import widened
+from cstar_experiments.layers import products
 from cstar_experiments.layers.operands import (
     Operands,
     at_precision,
@@ -18,7 +21,14 @@ from cstar_experiments.layers.operands import (
     checked_shape,
 )
 from cstar_experiments.layers.tilings import Axis
-from cstar_experiments.layers.windows import Padding, Sizes, Window
+from cstar_experiments.layers.windows import (
+    TRANSPOSED_PADDINGS,
+    Padding,
+    Sizes,
+    Window,
+    convolve_transposed,
+    reached,
+)
 
 
 def dense(
@@ -131,16 +141,107 @@ def conv_transpose(
         kernel = jnp.flip(kernel, range(1, kernel.ndim - 2)).mT
     given = Operands.of(algebra, x, kernel, bias, dtype)
     size, space = kernel.shape[1:-2], given.x.shape[1:-2]
-    window = Window.of(size, strides, padding, kernel_dilation, transposition.PADDINGS)
+    window = Window.of(size, strides, padding, kernel_dilation, TRANSPOSED_PADDINGS)
     linear = partial(
-        transposition.convolve_transposed,
+        convolve_transposed,
         window=window,
         literal=method == "literal",
         flipped=transpose_kernel,
     )
-    axes = window._replace(padding="VALID").axes(transposition.reached(window, space))
+    axes = window._replace(padding="VALID").axes(reached(window, space))
     with at_precision(precision):
         return given.unflattened(_product(algebra, method, table, linear, axes, *given[:3]))
+
+
+def sandwich(
+    algebra: Algebra,
+    x: Inexact[Array, "... i dim"],
+    kernel: Inexact[Array, "dim ... i o"],
+    bias: Inexact[Array, "o *dim"] | None = None,
+    *,
+    strides: Sizes | None = 1,
+    padding: Padding = "SAME",
+    dtype: DTypeLike | None = None,
+    precision: PrecisionLike = None,
+) -> Inexact[Array, "... o dim"]:
+    """y_o = Σ_i (w_io x_i) w_io* + b_o. A kernel with a window makes it a convolution.
+
+    w* is the algebra's involution. Over a Clifford algebra it is the reversion, with which rotors
+    also boost and translate. A quaternion rotates the vector part of x and scales it by |w|², so
+    without a bias vectors stay vectors; a rotor keeps every grade. The layer does not commute with
+    rotating its inputs, unless its weights are rotated too.
+
+    >>> from cstar_experiments.algebras import Quaternion
+    >>> w = jnp.array([1.0, 0, 0, 1]).reshape(4, 1, 1)  # A quarter turn about k, with |w|² = 2
+    >>> sandwich(Quaternion(), jnp.array([[0.0, 1, 0, 0]]), w).tolist()
+    [[0.0, 0.0, 2.0, 0.0]]
+    """
+    given = Operands.of(algebra, x, kernel, bias, dtype)
+    linear: products.Linear = jnp.matmul
+    if size := given.kernel.shape[1:-2]:
+        linear = Window.of(size, strides, padding).convolve
+    elif strides not in (1, None) or padding not in ("SAME", "VALID"):
+        raise AlgebraError("strides and padding need a kernel_size: this sandwich layer has none.")
+    w = jnp.moveaxis(given.kernel, 0, -1)
+    with at_precision(precision):
+        mirrored = algebra.reverse(w) if isinstance(algebra, Clifford) else algebra.star(w)
+        on_left, on_right = algebra.dependence()
+        left = _only(on_left, algebra.left_matrix(w))
+        right = _only(on_right, algebra.right_matrix(mirrored).mT)
+        depends = on_right.astype(float) @ on_left.astype(float) > 0
+        y = products.sparse_literal(right @ left, given.x, given.bias, linear, depends)
+    return given.unflattened(y)
+
+
+def spectral_conv(
+    algebra: Algebra,
+    x: Inexact[Array, "... i dim"],
+    kernel: Inexact[Array, "dim ... i o"],
+    bias: Inexact[Array, "o *dim"] | None = None,
+    *,
+    method: str = "auto",
+    table: Float[Array, "dim dim dim"] | None = None,
+    dtype: DTypeLike | None = None,
+    precision: PrecisionLike = None,
+) -> Inexact[Array, "... o dim"]:
+    """y_o(p) = mean_q Σ_i f_io(q) x_i(p − q) + b_o, with f(q) = Σ_k w(k) cas(2π k · q / lengths).
+
+    This is the layer of a Fourier neural operator. For m modes, an axis of the kernel holds the
+    2m − 1 frequencies from 1 − m to m − 1. The same weights serve a grid of any size that resolves
+    them. It commutes with cyclic shifts, and keeps the symmetries of `dense`.
+
+    The weights are the filter's Hartley transform, with cas θ = cos θ + sin θ. Unlike Fourier
+    coefficients they lie in the algebra itself, and none of them is redundant.
+
+    >>> from cstar_experiments.algebras import Real
+    >>> x = jnp.array([1.0, 2, 3, 6]).reshape(4, 1, 1)
+    >>> spectral_conv(Real(), x, jnp.ones((1, 1, 1, 1))).ravel().tolist()  # One mode: the mean
+    [3.0, 3.0, 3.0, 3.0]
+    """
+    given = Operands.of(algebra, x, kernel, bias, dtype)
+    sizes, space = given.kernel.shape[1:-2], given.x.shape[1:-2]
+    if not sizes or any(size % 2 == 0 for size in sizes):
+        raise AlgebraError(f"A spectral kernel has odd numbers of frequencies; got {sizes}.")
+    if any(size > length for size, length in zip(sizes, space, strict=True)):
+        modes = tuple((size + 1) // 2 for size in sizes)
+        raise AlgebraError(f"{modes} modes need a grid of {sizes} or more; the input's is {space}.")
+    waves = [
+        np.exp(-2j * np.pi * np.outer(np.arange(size) - size // 2, np.arange(length) / length))
+        for size, length in zip(sizes, space, strict=True)
+    ]
+    with at_precision(precision):
+        spectrum = jax.lax.collapse(
+            _hartley(given.x, waves, 1 / math.prod(space)), 1, len(sizes) + 1
+        )
+        w = jax.lax.collapse(given.kernel, 1, len(sizes) + 1)
+        # Y(k) = even(w)(k) X(k) + odd(w)(k) X(−k), and reversing the flattened axis negates k.
+        both = jnp.concatenate([spectrum, spectrum[:, ::-1]], -2)
+        parts = jnp.concatenate([w + w[:, ::-1], w - w[:, ::-1]], -2) / 2
+        y = jax.vmap(partial(dense, algebra, method=method, table=table), 1, 1)(both, parts)
+        y = _hartley(y.reshape(len(y), *sizes, *y.shape[2:]), [wave.T for wave in waves], 1)
+    if given.bias is not None:
+        y += jnp.expand_dims(given.bias, range(y.ndim - 2))
+    return given.unflattened(y)
 
 
 def _product(
@@ -173,3 +274,23 @@ def _in_groups(a: Array, axis: int, groups: int) -> Array:
     axis %= a.ndim
     cut = a.reshape(*a.shape[:axis], groups, a.shape[axis] // groups, *a.shape[axis + 1 :])
     return jnp.moveaxis(cut, axis, 0)
+
+
+def _only(entries: np.ndarray, matrices: Array) -> Array:
+    """Exact zeros outside `entries`, where a weight that is not finite leaves NaN."""
+    if entries.all():
+        return matrices
+    return jnp.where(np.expand_dims(entries, tuple(range(matrices.ndim - 2))), matrices, 0)
+
+
+def _hartley(x: Array, waves: Sequence[np.ndarray], factor: float) -> Array:
+    """factor · Σ x cas θ over the axes from 1 on, given each one's matrix of exp(−iθ).
+
+    For a few frequencies these products cost no more than an FFT, which would find all of them.
+    """
+    if jnp.iscomplexobj(x):
+        return jax.lax.complex(_hartley(x.real, waves, factor), _hartley(x.imag, waves, factor))
+    z = widened(x) * factor + 0j
+    for axis, wave in enumerate(waves, 1):
+        z = jnp.moveaxis(jnp.tensordot(wave.astype(z.dtype), z, (1, axis)), 0, axis)
+    return (z.real - z.imag).astype(x.dtype)

@@ -12,21 +12,23 @@ from jaxtyping import Array, ArrayLike
 
 from cstar_experiments.algebras import Algebra
 from cstar_experiments.layers import parameters
-from cstar_experiments.layers.linear import conv, conv_transpose, dense
+from cstar_experiments.layers.linear import conv, conv_transpose, dense, sandwich, spectral_conv
 from cstar_experiments.layers.operands import checked_input
 from cstar_experiments.layers.parameters import Initializer, Kernel, Parameters, joined
 from cstar_experiments.layers.plane_groups import checked_picture, group_conv, lifting_conv
-from cstar_experiments.layers.sandwiches import sandwich
-from cstar_experiments.layers.spectral import spectral_conv
 from cstar_experiments.layers.windows import Padding, Sizes
 
 
 def declared(module: nn.Module, wanted: Parameters, dtype: DTypeLike) -> dict[str, Any]:
+    """Declares these parameters on `module`, and returns them as a layer's function takes them."""
     return joined({name: module.param(name, *made, dtype) for name, made in wanted.items()})
 
 
 def bias_choice(module: nn.Module, constant_bias: bool | None) -> bool | None:
-    """`constant_bias`; or if that is None and `module` was given a bias, whether it is constant."""
+    """Whether the bias is constant: as asked, or else as the bias that `module` was given is.
+
+    None leaves it to the algebra's default.
+    """
     if constant_bias is None and module.has_variable("params", "bias"):
         return jnp.ndim(nn.meta.unbox(module.get_variable("params", "bias"))) == 1
     return constant_bias

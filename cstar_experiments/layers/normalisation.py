@@ -140,6 +140,7 @@ def group_norm(
 
 
 def group_count(features: int, num_groups: int | None, group_size: int | None) -> int:
+    """The number of groups, from exactly one of `num_groups` and `group_size`."""
     if (num_groups is None) == (group_size is None):
         raise AlgebraError("Give one of num_groups and group_size, and None for the other.")
     name, given = ("num_groups", num_groups) if group_size is None else ("group_size", group_size)
@@ -150,7 +151,7 @@ def group_count(features: int, num_groups: int | None, group_size: int | None) -
 
 
 def scale_shape(algebra: Algebra, features: int, whiten: bool) -> tuple[int, ...]:
-    """That of the scale, and of the variance."""
+    """The shape of the scale and of the variance, which are matrices when whitening."""
     return (features, algebra.dim, algebra.dim) if whiten else (features,)
 
 

@@ -57,6 +57,7 @@ class Operands(NamedTuple):
         )
 
     def unflattened(self, y: Array) -> Array:
+        """`y` with the input's batch axes in place of its first axis."""
         return y.reshape(*self.batch, *y.shape[1:])
 
 
@@ -68,7 +69,7 @@ def check_algebra(algebra: object) -> None:
 
 
 def checked_input(algebra: Algebra, x: ArrayLike, axes: int = 0) -> Array:
-    """`x`, which must have so many spatial axes, features and coordinates."""
+    """`x` as an array, checked to be (..., *space, features, dim) with `axes` spatial axes."""
     check_algebra(algebra)
     x = jnp.asarray(x)
     if x.ndim < axes + 2 or x.shape[-1] != algebra.dim:

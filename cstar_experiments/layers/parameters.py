@@ -23,6 +23,8 @@ Parameters = dict[str, tuple[Initializer, tuple[int, ...]]]
 
 
 class Kernel(NamedTuple):
+    """The shape of a layer's kernel, and the scale of its default initialiser."""
+
     algebra: Algebra
     shape: tuple[int, ...]
     features: int
@@ -35,7 +37,7 @@ class Kernel(NamedTuple):
         bias_init: Initializer | None,
         constant_bias: bool | None,
     ) -> Parameters:
-        """Without `bias_init` there is no bias."""
+        """The kernel, the bias unless `bias_init` is None, and the table of `Parametrised`."""
         algebra = self.algebra
         found = _in_field(algebra, "kernel", kernel_init or self._uniform, self.shape)
         found |= _bias(algebra, self.features, bias_init, constant_bias)

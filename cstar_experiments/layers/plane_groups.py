@@ -111,7 +111,7 @@ def move_features(group: Algebra, x: AnyArray, g: int) -> AnyArray:
 
 
 def motions(group: Algebra) -> list[tuple[int, bool]]:
-    """For each element, its quarter turns, and whether it mirrors before it turns."""
+    """For each group element, its number of quarter turns, and whether it reflects first."""
     check_algebra(group)
     if not moves_pixels(group):
         raise AlgebraError(
@@ -128,7 +128,7 @@ def moves_pixels(algebra: Algebra) -> bool:
 
 
 def asymmetry(group: Algebra, window: Window, space: tuple[int, ...]) -> str | None:
-    """Why the group does not map the windows' places on a picture onto each other, if so."""
+    """Why these windows would break equivariance on an image of size `space`, or None."""
     turns = {turns for turns, _ in motions(group)}
     rows, columns = axes = window.axes(space)
     pads = window.pads(space)

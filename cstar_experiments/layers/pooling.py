@@ -13,7 +13,7 @@ from cstar_experiments.algebras.numerics import length, widened
 from cstar_experiments.layers.corrections import correction_applies
 from cstar_experiments.layers.operands import checked_input
 from cstar_experiments.layers.plane_groups import asymmetry, moves_pixels
-from cstar_experiments.layers.sides import unfused
+from cstar_experiments.layers.tiled import unfused
 from cstar_experiments.layers.windows import Padding, Sizes, Window
 
 #: Windows up to this length are compared place by place in the program.

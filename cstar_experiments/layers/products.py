@@ -21,7 +21,7 @@ from cstar_experiments.layers.tilings import Axis, cheapest, cost
 Linear = Callable[[Array, Array], Array]
 METHODS = ("auto", "literal", "fourier")
 
-#: Rearranging one number in memory costs about as much as so many multiply-adds.
+#: Rearranging one number in memory costs about as much as this many multiply-adds.
 _MOVE = 64
 _FEW_COORDINATES = 64
 
@@ -132,9 +132,10 @@ def choose_method(
     positions: int,
     axes: tuple[Axis, ...] = (),
 ) -> str:
-    """`literal` or `fourier`, for a kernel (*window, in, out) applied at so many positions.
+    """`literal` or `fourier`: the `method` asked for, or under `auto` the cheaper one.
 
-    With `axes`, it is a convolution that a CPU takes by tiles.
+    The kernel (*window, in, out) is applied at `positions` inputs, counted over the batch. A
+    convolution also gives its `axes`, since on a CPU tiling changes the costs.
     """
     check_method(algebra, method)
     if isinstance(algebra, BlockDiagonal):

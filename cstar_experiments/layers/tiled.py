@@ -5,26 +5,36 @@ Arrays are one convolution's: x (batch, *space, in), w (*window, in, out), y (ba
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from itertools import product
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from jax.lax import optimization_barrier
 
-from cstar_experiments.layers.sides import Side, transformed
+from cstar_experiments.algebras.transforms import combine
 from cstar_experiments.layers.tilings import Axis, tiling
 
 #: The batch is taken in chunks whose tiles are about this large, so that they stay in the cache.
 CHUNK_BYTES = 2**22
+#: Offsets of rows to gather, and the axes of the result along which they vary.
+Term = tuple[np.ndarray, tuple[int, ...]]
 
 
 class Tiled:
-    """With `tiles` outputs to a tile along each axis; see `tilings.tiling`."""
+    """A convolution by tiles of `tiles` outputs along each axis; see `tilings.tiling`.
+
+    `outputs` computes y. `by_inputs` and `by_kernel` take y's cotangent, and return the gradients
+    with respect to x and w.
+    """
 
     def __init__(self, axes: Sequence[Axis], tiles: Sequence[int]) -> None:
         reads, writes, b, a, g = zip(*map(tiling, axes, tiles), strict=True)
-        self._x = Side([axis.inputs for axis in axes], reads, b)
-        self._y = Side([axis.outputs for axis in axes], writes, a)
+        self._x = _Tiles([axis.inputs for axis in axes], reads, b)
+        self._y = _Tiles([axis.outputs for axis in axes], writes, a)
         self._kernel = [matrix for matrix in g if matrix is not None]
         self._window = [axis.taps for axis in axes]
 
@@ -49,10 +59,10 @@ class Tiled:
             return jnp.einsum("pti,pto->pio", self._x.spread(some_x), self._y.spread(some_y))
 
         total = _summed(part, count)
-        return transformed([m.T for m in self._kernel], total).reshape(*self._window, *channels)
+        return _transformed([m.T for m in self._kernel], total).reshape(*self._window, *channels)
 
     def item_size(self, inputs: int, outputs: int) -> int:
-        """The numbers in one item's tiles, with so many channels."""
+        """How many numbers the tiles of one image take, with these numbers of channels."""
         points = self._x.size if self._kernel else 1
         return self._x.tiles * (self._x.size * inputs + points * outputs)
 
@@ -60,7 +70,7 @@ class Tiled:
         inputs, outputs = w.shape[-2:]
         if not self._kernel:
             return w.reshape(1, -1, outputs)
-        return transformed(self._kernel, w).reshape(-1, inputs, outputs)
+        return _transformed(self._kernel, w).reshape(-1, inputs, outputs)
 
     def _each(self, function: Callable[[Array], Array], a: Array, w: Array) -> Array:
         count, size = self._chunks(a, *w.shape[-2:])
@@ -76,7 +86,7 @@ class Tiled:
         return jax.lax.fori_loop(0, count, step, jnp.zeros((len(a), *shape[1:]), a.dtype))
 
     def _chunks(self, a: Array, inputs: int, outputs: int) -> tuple[int, int]:
-        """How many there are, and their size."""
+        """The number of chunks into which the batch is cut, and the images in each."""
         item = a.dtype.itemsize * self.item_size(inputs, outputs)
         # Every chunk reads the whole kernel, which pays only with about as many rows as channels.
         least = -(-min(inputs, outputs) // self._x.tiles)
@@ -85,7 +95,7 @@ class Tiled:
 
 
 class InStrips:
-    """For items too large for a chunk: `rows` outputs along their first axis at a time."""
+    """`Tiled` for images too large for a chunk, which computes `rows` rows of output at a time."""
 
     def __init__(self, axes: Sequence[Axis], tiles: Sequence[int], rows: int) -> None:
         first, *rest = axes
@@ -127,9 +137,8 @@ class _Strips(NamedTuple):
 
     def summed(self, strip: Callable[[Any], Array]) -> Array:
         def add(number: Array, total: Array) -> Array:
-            both = jax.lax.dynamic_slice_in_dim(total, number * self.step, self.span, 1) + strip(
-                number
-            )
+            so_far = jax.lax.dynamic_slice_in_dim(total, number * self.step, self.span, 1)
+            both = so_far + strip(number)
             return jax.lax.dynamic_update_slice_in_dim(total, both, number * self.step, 1)
 
         like = jax.eval_shape(strip, 0)
@@ -143,6 +152,7 @@ class _Strips(NamedTuple):
 def route(
     axes: Sequence[Axis], tiles: Sequence[int], inputs: int, outputs: int
 ) -> Tiled | InStrips:
+    """`Tiled`, or `InStrips` if one image with these channels would overflow the cache."""
     whole, tile = Tiled(axes, tiles), max(tiles[0], 1)
     chunks = whole.item_size(inputs, outputs) * 4 / CHUNK_BYTES
     # Strips much thinner than the kernel would be mostly overlap.
@@ -157,3 +167,138 @@ def _summed(part: Callable[[Array | int], Array], count: int) -> Array:
     like = jax.eval_shape(part, 0)
     zero = jnp.zeros(like.shape, like.dtype)
     return jax.lax.fori_loop(0, count, lambda number, total: total + part(number), zero)
+
+
+class _Tiles:
+    """Cuts a convolution's input or output into tiles, and applies Winograd's transform to each.
+
+    `spread` maps (batch, *space, channels) to (points, batch · tiles, channels), where a point is
+    one component of the transformed tile. Without a transform this is im2col, and the result is (1,
+    batch · tiles, positions in a tile · channels).
+    """
+
+    def __init__(
+        self, space: Sequence[int], places: Sequence[np.ndarray], matrices: Sequence
+    ) -> None:
+        """Each argument has an entry for every spatial axis.
+
+        Args:
+            space: The array's length.
+            places: A table (tiles, positions) of indices into the array, with −1 for padding.
+            matrices: The transform (points, positions), or None on every axis for im2col.
+        """
+        self._space, self._places = tuple(space), places
+        self._matrices = [matrix for matrix in matrices if matrix is not None]
+        self.tiles = math.prod(len(table) for table in places)
+        self.size = math.prod(table.shape[1] for table in places)
+        n = len(space)
+        # The axes of the gathered rows. Positions come first if they are to be transformed.
+        self._batch_axis = n if self._matrices else 0
+        first_place = 0 if self._matrices else n + 1
+        self._axes = [(self._batch_axis + 1 + axis, first_place + axis) for axis in range(n)]
+        pairs = zip(places, space, strict=True)
+        self._is_identity = not self._matrices and all(
+            np.array_equal(table, np.arange(length)[:, None]) for table, length in pairs
+        )
+
+    def spread(self, a: Array) -> Array:
+        batch, channels = len(a), a.shape[-1]
+        if self._is_identity:
+            return a.reshape(1, -1, channels)
+        item, *steps = _row_steps([batch, *self._space])
+        terms: list[Term] = [(item * np.arange(batch), (self._batch_axis,))]
+        terms += zip(map(np.multiply, steps, self._places), self._axes, strict=True)
+        rows = _gathered(a.reshape(-1, channels), terms)
+        if not self._matrices:
+            return rows.reshape(1, batch * self.tiles, -1)
+        return _transformed_by_sums(self._matrices, rows).reshape(-1, batch * self.tiles, channels)
+
+    def collect(self, points: Array) -> Array:
+        """The transpose of `spread`. To avoid a scatter, each position gathers its copies."""
+        batch = points.shape[1] // self.tiles
+        if self._is_identity:
+            return points.reshape(batch, *self._space, -1)
+        channels = points.shape[2] // (1 if self._matrices else self.size)
+        transposes = [matrix.T for matrix in self._matrices]
+        rows = _transformed_by_sums(transposes, points).reshape(-1, channels)
+        lengths = {self._batch_axis: batch}
+        for table, axes in zip(self._places, self._axes, strict=True):
+            lengths.update(zip(axes, table.shape, strict=True))
+        steps = _row_steps([lengths[axis] for axis in sorted(lengths)])
+        copies = [
+            _copies(table, length, steps[tile], steps[place])
+            for table, length, (tile, place) in zip(
+                self._places, self._space, self._axes, strict=True
+            )
+        ]
+        items = steps[self._batch_axis] * np.arange(batch)
+        parts = [
+            _gathered(rows, [(table, (axis,)) for axis, table in enumerate([items, *one])])
+            for one in product(*copies)
+        ]
+        return reduce(jnp.add, parts).reshape(batch, *self._space, channels)
+
+
+def _transformed(matrices: Sequence[np.ndarray], a: Array) -> Array:
+    """Multiplies the k-th axis of `a` by the k-th matrix. The caller reshapes the result."""
+    before = 1
+    for matrix in matrices:
+        rows, columns = matrix.shape
+        if not np.array_equal(matrix, np.eye(rows)):
+            stack = np.broadcast_to(matrix.astype(a.dtype), (before, rows, columns))
+            a = stack @ a.reshape(before, columns, -1)
+        before *= rows
+    return a
+
+
+def _transformed_by_sums(matrices: Sequence[np.ndarray], a: Array) -> Array:
+    """As `_transformed`, but skips the terms with a factor of zero, which would pass on NaN."""
+    before = 1
+    for matrix in matrices:
+        rows, columns = matrix.shape
+        if not np.array_equal(matrix, np.eye(rows)):
+            a = unfused(partial(combine, matrix, axis=1), a.reshape(before, columns, -1))
+        before *= rows
+    return a
+
+
+def _row_steps(shape: Sequence[int]) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def _gathered(rows: Array, terms: Sequence[Term]) -> Array:
+    """The rows at the sum of the terms, and zeros where any of them is negative."""
+    rank = sum(len(axes) for _, axes in terms)
+    tables = [
+        np.moveaxis(np.expand_dims(table, tuple(range(table.ndim, rank))), range(table.ndim), axes)
+        for table, axes in terms
+    ]
+    outside = reduce(np.logical_or, [table < 0 for table in tables])
+    index = reduce(np.add, [table.clip(0) for table in tables]).astype(np.int32).ravel()
+
+    def gather(rows: Array) -> Array:
+        found = rows.at[index].get(mode="promise_in_bounds")
+        return jnp.where(outside.reshape(-1, 1), 0, found) if outside.any() else found
+
+    return unfused(gather, rows)
+
+
+def unfused(function: Callable[[Array], Array], a: Array) -> Array:
+    """`function(a)`, inside a branch that is always taken, so that XLA cannot fuse it.
+
+    XLA would fuse a gather with the reshaping after it, and then move one number at a time. It
+    drops optimisation barriers before it fuses, but it does not fuse across a branch.
+    """
+    like = jax.eval_shape(function, a)
+    always = optimization_barrier(True)
+    return jax.lax.cond(always, function, lambda _: jnp.zeros(like.shape, like.dtype), a)
+
+
+def _copies(table: np.ndarray, size: int, tile_step: int, place_step: int) -> np.ndarray:
+    """copies × size: for each of `size` places, the offsets of its copies in the tiles, or −1."""
+    found: list[list[int]] = [[] for _ in range(size)]
+    for (tile, place), source in np.ndenumerate(table):
+        if source >= 0:
+            found[source].append(tile * tile_step + place * place_step)
+    most = max(1, *map(len, found))
+    return np.array([offsets + [-1] * (most - len(offsets)) for offsets in found]).T

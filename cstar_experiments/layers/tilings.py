@@ -36,7 +36,7 @@ _MOST_OUTPUTS = 2
 _MOST_POINTS = (8, 8, 6)
 #: In multiply-adds of a large product: gathering a number, and one axis of its transform.
 _GATHER, _TRANSFORM = 14, 14
-#: Reading a weight costs as much as using it on so many rows, and transforming it on so many.
+#: The costs of reading a weight and of transforming it, in rows that it is multiplied with.
 _READ, _TRANSFORM_KERNEL = 16, 120
 
 
@@ -58,19 +58,19 @@ class Axis(NamedTuple):
 
 
 class Tiling(NamedTuple):
-    """One axis in tiles. Without matrices a tile is one output, and its products are the taps."""
+    """The tiles along one axis. Without matrices, a tile is one output computed directly."""
 
-    #: tiles × places: the inputs that each tile reads, and its outputs. −1 is outside.
+    #: (tiles, positions): the indices of each tile's inputs and outputs, with −1 for padding.
     reads: np.ndarray
     writes: np.ndarray
-    #: B, A and G: points × places, and points × taps.
+    #: B, A and G: points × positions, and points × taps.
     of_inputs: np.ndarray | None = None
     of_outputs: np.ndarray | None = None
     of_kernel: np.ndarray | None = None
 
 
 def tiling(axis: Axis, tile: int) -> Tiling:
-    """With `tile` outputs to a tile; or with 0, by the definition."""
+    """Cuts an axis into tiles of `tile` outputs. With 0, there is no Winograd transform."""
     size = max(tile, 1)
     starts = np.arange(0, axis.outputs, size)[:, None]
     offsets, matrices = axis.dilation * np.arange(axis.taps), []
@@ -92,20 +92,21 @@ def tiling(axis: Axis, tile: int) -> Tiling:
 
 @cache
 def cheapest(axes: tuple[Axis, ...], batch: int, inputs: int, outputs: int) -> tuple[int, ...]:
-    """The tile along each axis, for so many items and channels."""
+    """The tile size along each axis that has the least `cost` at these sizes."""
     most = _MOST_POINTS[min(len(axes), 3) - 1]
     # A phase of r taps has r + tile − 1 points.
     longest = [min(_MOST_OUTPUTS, most + 1 - math.ceil(a.taps / a.stride)) for a in axes]
     sizes = [range(1, size + 1) for size in longest]
-    possible = len(axes) <= 3 and all(axis.dilation == 1 for axis in axes)
-    choices = [(0,) * len(axes), *(product(*sizes) if possible else ())]
+    choices = [(0,) * len(axes)]
+    if len(axes) <= 3 and all(axis.dilation == 1 for axis in axes):
+        choices += product(*sizes)
     return min(choices, key=lambda tiles: cost(axes, tiles, batch, inputs, outputs))
 
 
 def cost(
     axes: tuple[Axis, ...], tiles: tuple[int, ...], batch: int, inputs: int, outputs: int
 ) -> float:
-    """Roughly, of one pass, in multiply-adds."""
+    """An estimate of one forward pass in multiply-adds, counting gathers and transforms too."""
     pairs = list(zip(axes, tiles, strict=True))
     rows = batch * math.prod(-(-axis.outputs // max(tile, 1)) for axis, tile in pairs)
     points = math.prod(a.taps + min(a.stride, a.taps) * max(tile - 1, 0) for a, tile in pairs)

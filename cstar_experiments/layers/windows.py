@@ -1,4 +1,4 @@
-"""The geometry of a convolution, and the convolution of scalars."""
+"""The geometry of a convolution, and the plain and transposed convolutions of scalars."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,11 +16,17 @@ from cstar_experiments.layers.tilings import Axis
 Sizes = int | Sequence[int]
 Padding = str | int | Sequence[int | Sequence[int]]
 PADDINGS = ("SAME", "VALID", "CIRCULAR", "REFLECT", "CAUSAL")
+TRANSPOSED_PADDINGS = ("SAME", "VALID", "CIRCULAR")
 #: The paddings that repeat the input, and NumPy's names for them.
 _REPEATING = {"CIRCULAR": "wrap", "REFLECT": "reflect"}
 
 
 class Window(NamedTuple):
+    """A kernel's size, strides, padding and dilation, each with an entry for every spatial axis.
+
+    The padding is a name such as `SAME`, or a pair (before, after) for each axis.
+    """
+
     size: tuple[int, ...]
     strides: tuple[int, ...]
     padding: str | tuple[tuple[int, ...], ...]
@@ -87,7 +93,7 @@ class Window(NamedTuple):
         kernel: Inexact[Array, "s ... i o"],
         literal: bool = False,
     ) -> Inexact[Array, "s b ... o"]:
-        """Each of a stack of inputs with its own kernel. `literal` leaves it to XLA."""
+        """Convolves each input of a stack with its own kernel. `literal` leaves it to XLA."""
         x, kernel = (array.astype(jnp.result_type(x, kernel)) for array in (x, kernel))
         if self.padding in _REPEATING:
             pads = [(0, 0), (0, 0), *self.pads(x.shape[2:-1]), (0, 0)]
@@ -108,3 +114,65 @@ def _counts(name: str, value: object, axes: int, least: int = 1) -> tuple[int, .
     for count in (counts := _each(name, value, axes)):
         check_count(name, count, least)
     return tuple(map(int, counts))
+
+
+def reached(window: Window, space: Sequence[int]) -> list[int]:
+    """The output's length along each axis, for a transposed convolution without padding."""
+    return [(n - 1) * s + k for n, s, k in zip(space, window.strides, window.spans, strict=True)]
+
+
+def convolve_transposed(
+    x: Inexact[Array, "s b ... i"],
+    kernel: Inexact[Array, "s ... i o"],
+    window: Window,
+    literal: bool,
+    flipped: bool,
+) -> Inexact[Array, "s b ... o"]:
+    """The transposed convolution of each of a stack of inputs, with Flax's paddings.
+
+    It is the gradient of an unpadded convolution with respect to its input, cropped or wrapped. So
+    it uses the same fast kernels, and multiplies none of the zeros that a stride inserts.
+
+    `flipped` says that the kernel was given with `transpose_kernel`, which moves the centre of an
+    even kernel under circular padding.
+    """
+    x, kernel = (array.astype(jnp.result_type(x, kernel)) for array in (x, kernel))
+    space, unpadded = x.shape[2:-1], window._replace(padding="VALID")
+    shape = (*x.shape[:2], *reached(window, space), kernel.shape[-1])
+    backwards = jnp.flip(kernel, range(1, kernel.ndim - 2)).mT
+    (y,) = jax.linear_transpose(
+        lambda y: unpadded.convolve(y, backwards, literal), jax.ShapeDtypeStruct(shape, x.dtype)
+    )(x)
+    margins = [_margins(window, axis) for axis in range(len(space))]
+    if any(n + sum(pair) < 1 for n, pair in zip(shape[2:-1], margins, strict=True)):
+        raise AlgebraError(f"The kernel spans {window.spans}, more than the padded input {space}.")
+    pads = [(*pair, 0) for pair in [(0, 0), (0, 0), *margins, (0, 0)]]
+    y = jax.lax.pad(y, jnp.zeros((), y.dtype), pads)
+    if window.padding == "CIRCULAR":
+        for axis, (n, stride) in enumerate(zip(space, window.strides, strict=True), 2):
+            y = _wrapped(y, axis, n * stride, flipped)
+    return y
+
+
+def _margins(window: Window, axis: int) -> tuple[int, int]:
+    """The outputs to add before and after those that the inputs reach; negative ones are cut."""
+    span, stride = window.spans[axis], window.strides[axis]
+    if not isinstance(window.padding, str):
+        before, after = window.padding[axis]
+        return before + 1 - span, after + 1 - span
+    if window.padding == "SAME" and span > stride:
+        cut = (span - stride + 1) // 2
+        return cut - (span - stride), -cut
+    return 0, max(stride - span, 0)
+
+
+def _wrapped(y: Array, axis: int, period: int, flipped: bool) -> Array:
+    """The middle `period` outputs, with those on either side added in cyclically."""
+    excess = y.shape[axis] - period
+    cut = (excess + 1) // 2 if flipped else excess // 2
+    before = -cut % period
+    pads = [(0, 0)] * y.ndim
+    pads[axis] = before, -(before + y.shape[axis]) % period
+    y = jnp.pad(y, pads)
+    turns = y.shape[axis] // period
+    return y.reshape(*y.shape[:axis], turns, period, *y.shape[axis + 1 :]).sum(axis)

@@ -12,11 +12,13 @@ _TRAINING = {"train": True, "training": True, "deterministic": False, "use_runni
 
 
 def mode(net: nn.Module, training: bool) -> dict[str, Any]:
+    """The keyword arguments that put `net` in training or evaluation mode, if it has any."""
     taken = inspect.signature(net.__call__).parameters
     return {name: value == training for name, value in _TRAINING.items() if name in taken}
 
 
 def evaluated(net: nn.Module, variables: Mapping[str, Any], *inputs: Any) -> Any:
+    """The outputs of `net` in evaluation mode."""
     return net.apply(variables, *inputs, **mode(net, False))
 
 

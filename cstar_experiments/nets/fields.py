@@ -1,4 +1,4 @@
-"""Sub-models as pictures and as volumes: their Fourier features, and drawing them.
+"""Rendering sub-models as images and as radiance fields, from Fourier features of coordinates.
 
 A field maps features (sub-models × batch × features) to outputs. Wrap it in
 `jax.tree_util.Partial` with its weights, so that new weights compile nothing.
@@ -13,11 +13,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from cstar_experiments.nets.volume_rendering import composite, sample_depths
-
 Field = Callable[[Array], Array]
 
 DENSITIES = {"relu": jax.nn.relu, "softplus": jax.nn.softplus}
+#: The length that a ray's last sample stands for, since no sample follows it.
+LAST_INTERVAL = 1e-3
 
 
 def gaussian_frequencies(count: int, scale: float, seed: int) -> np.ndarray:
@@ -82,6 +82,7 @@ class PixelGrid(NamedTuple):
 def pixel_colours(
     field: Field, grid: PixelGrid, pixels: Int[Array, " batch"], submodels: int
 ) -> Float[Array, "batch submodels 3"]:
+    """The RGB values in [0, 1] that each sub-model gives the `pixels`, numbered row by row."""
     x = grid.features(pixels)
     return field(jnp.broadcast_to(x, (submodels, *x.shape))).swapaxes(0, 1).clip(0, 1)
 
@@ -117,5 +118,31 @@ def shade(
 def ray_colours(
     field: Field, frequencies: Array, rays: Rays, samples: int, density: str
 ) -> Float[Array, "batch submodels 3"]:
+    """The RGB values in [0, 1] of each sub-model's rays, rendered from `samples` points on each."""
     depths, x = rays.sample(frequencies, samples)
     return shade(field(x), depths, density).swapaxes(0, 1).clip(0, 1)
+
+
+def sample_depths(
+    near: Float[Array, "..."], far: Float[Array, "..."], samples: int, jitter: Array | float = 0.0
+) -> Float[Array, "... samples"]:
+    """Evenly spaced depths from near to far, each shifted by the fraction `jitter` of a step."""
+    fractions = jnp.linspace(0, 1, samples)[(None,) * near.ndim] + jitter / samples
+    return near[..., None] + (far - near)[..., None] * fractions
+
+
+def composite(
+    density: Float[Array, "*rays samples"],
+    colour: Float[Array, "*rays samples 3"],
+    depths: Float[Array, "*#rays samples"],
+) -> tuple[Float[Array, "*rays 3"], Float[Array, "*rays"]]:
+    """Volume rendering (Tancik et al., 2021): each ray's colour against white, and its opacity.
+
+    Sample i is seen with weight (1 − exp(−σᵢδᵢ)) exp(−Σ_{k<i} σₖδₖ), δᵢ being the step to the next.
+    """
+    last = jnp.full_like(depths[..., :1], LAST_INTERVAL)
+    thickness = density * jnp.concatenate([jnp.diff(depths), last], axis=-1)
+    before = jnp.concatenate([jnp.zeros_like(thickness[..., :1]), thickness[..., :-1]], axis=-1)
+    weights = -jnp.expm1(-thickness) * jnp.exp(-jax.lax.cumsum(before, before.ndim - 1))
+    opacity = weights.sum(-1)
+    return (weights[..., None] * colour).sum(-2) + (1 - opacity)[..., None], opacity

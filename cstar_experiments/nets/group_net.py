@@ -53,9 +53,9 @@ class GroupNet(nn.Module):
     #: As for `DeepSet`; fan_in counts every coordinate of every input.
     fan_in_init: bool = False
     slope: float = 0.01
-    #: In place of the leaky ReLU.
+    #: An activation function to use in place of the leaky ReLU.
     nonlinearity: Callable[[Array], Array] | None = None
-    #: Of whole elements.
+    #: The rate at which whole elements are dropped.
     dropout: float = 0.0
 
     @nn.compact

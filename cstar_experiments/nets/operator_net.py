@@ -27,7 +27,7 @@ class OperatorNet(nn.Module):
     width: int
     depth: int
     nonlinearity: Callable[[Array], Array] = nn.gelu
-    #: Of whole functions, so that it means the same on every grid.
+    #: The rate at which whole functions are dropped, which means the same on every grid.
     dropout: float = 0.0
 
     @nn.compact

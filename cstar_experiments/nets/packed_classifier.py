@@ -35,6 +35,7 @@ def pack(algebra: Algebra, x: Float[Array, "... features"]) -> Inexact[Array, ".
 
 
 def real_dim(algebra: Algebra) -> int:
+    """The real numbers in one element."""
     return algebra.dim * (1 if algebra.field == "real" else 2)
 
 
@@ -54,9 +55,9 @@ class PackedClassifier(nn.Module):
     #: As `on` in `activate`.
     activation: str = "coordinates"
     slope: float = 0.01
-    #: In place of the leaky ReLU.
+    #: An activation function to use in place of the leaky ReLU.
     nonlinearity: Callable[[Array], Array] | None = None
-    #: Of whole elements.
+    #: The rate at which whole elements are dropped.
     dropout: float = 0.0
 
     @nn.compact
@@ -96,9 +97,11 @@ class PackedClassifier(nn.Module):
 
     @nn.nowrap
     def parameters(self, shape: Sequence[int]) -> int:
+        """The number of real parameters, for images of this shape."""
         elements = sum((inputs + 1) * outputs for _, inputs, outputs in self.layer_sizes(shape))
         elements += self.widths[-1] * self.classes
-        tables = len(self.widths) * self.algebra.dim**3 * isinstance(self.algebra, Parametrised)
+        has_tables = isinstance(self.algebra, Parametrised)
+        tables = len(self.widths) * self.algebra.dim**3 if has_tables else 0
         return real_dim(self.algebra) * elements + self.classes + tables
 
     @nn.nowrap

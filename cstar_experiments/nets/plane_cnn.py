@@ -30,10 +30,10 @@ class PlaneCNN(nn.Module):
     group: Algebra
     classes: int
     width: int
-    #: With the last layer; at least 3.
+    #: The number of convolutions, including the last one; at least 3.
     depth: int = 7
     nonlinearity: Callable[[Array], Array] = nn.relu
-    #: Of whole elements.
+    #: The rate at which whole elements are dropped.
     dropout: float = 0.0
 
     @nn.compact

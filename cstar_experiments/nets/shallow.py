@@ -28,7 +28,7 @@ class ShallowNet(nn.Module):
 
     algebra: BlockDiagonal
     width: int
-    #: In place of ReLU.
+    #: An activation function to use in place of ReLU.
     nonlinearity: Callable[[Array], Array] = nn.relu
     dropout: float = 0.0
 

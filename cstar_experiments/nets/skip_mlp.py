@@ -78,7 +78,7 @@ def _folded(layers: Sequence[Layer], units: Sequence[int]) -> list[SkipLayer]:
 
 
 def mlp_named(model: str, coupled: bool) -> type[SubmodelMLP]:
-    """The net that a `model` key names. A coupling has no control with skips."""
+    """The class that a `model` setting names. `skips` is not available under a coupling."""
     models = {"cstar": SubmodelMLP} | ({} if coupled else {"skips": SkipMLP})
     if model not in models:
         raise unknown("model for this experiment and coupling", model, models)

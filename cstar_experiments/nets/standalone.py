@@ -6,16 +6,14 @@ from typing import Any
 
 import jax
 import numpy as np
-from flax import linen as nn
 from jax import Array
-from jax.tree_util import Partial
 
-from cstar_experiments.nets.submodel_methods import SkipLayer, run_folded
+from cstar_experiments.nets.submodel_methods import SkipLayer
 from cstar_experiments.nets.submodel_mlp import SubmodelMLP
 
 
 def standalone(net: SubmodelMLP, params: Any, chosen: Sequence[int]) -> list[SkipLayer]:
-    """The folded weights of the `chosen` sub-models, as one block."""
+    """The `chosen` sub-models as MLPs with skip connections, in one block for `run_folded`."""
     fold = partial(net.clone(method="folded").apply, batch=1, diagonal_only=True, method="prepare")
     with jax.default_matmul_precision("highest"):
         groups = [prepared.skips for prepared in jax.jit(fold)(params)]
@@ -28,20 +26,13 @@ def standalone(net: SubmodelMLP, params: Any, chosen: Sequence[int]) -> list[Ski
     return jax.tree.map(pick, *groups)
 
 
-def as_field(skips: Sequence[SkipLayer], slope: float) -> Partial:
-    """A function from sub-models × batch × inputs to the predictions."""
-    return Partial(_run, jax.device_put(skips), slope)
-
-
 def as_arrays(skips: Sequence[SkipLayer]) -> dict[str, np.ndarray]:
-    """The first sub-model. Layer l reads the input and all earlier layers, side by side."""
+    """The first sub-model's `kernel_l` and `bias_l` by name.
+
+    Layer l reads the concatenation of the input and all earlier layers.
+    """
     arrays = {}
     for depth, (kernels, bias) in enumerate(skips):
         arrays[f"kernel_{depth}"] = np.concatenate([kernel[0, 0] for kernel in kernels])
         arrays[f"bias_{depth}"] = np.asarray(bias[0, 0])
     return arrays
-
-
-@jax.jit
-def _run(skips: Sequence[SkipLayer], slope: float, x: Array) -> Array:
-    return run_folded(skips, x[None], partial(nn.leaky_relu, negative_slope=slope))[0]

@@ -14,7 +14,7 @@ from cstar_experiments.nets.submodel_methods import Activation
 
 
 def masked(activation: Activation, masks: Sequence[Float[Array, "g j b _"]]) -> Activation:
-    """For one pass: each call takes the next hidden layer's mask."""
+    """`activation` and then dropout, for one forward pass: each call uses the next mask."""
     remaining = iter(masks)
 
     def apply(z: Array) -> Array:
@@ -26,12 +26,12 @@ def masked(activation: Activation, masks: Sequence[Float[Array, "g j b _"]]) -> 
 
 
 def with_zero_sample(mask: Array) -> Array:
-    """The all-zero sample drops nothing."""
+    """`mask` with a further sample of ones, for the all-zero sample, which drops nothing."""
     return jnp.concatenate([mask, jnp.ones_like(mask[:, :, :1])], axis=2)
 
 
 def _laid_out(mask: Array, z: Array) -> Array:
-    """Axis letters are those of `submodel_methods`."""
+    """`mask` shaped to multiply `z`. Axis letters are those of `submodel_methods`."""
     if z.ndim == 3:  # g b i: blocks of one
         return mask[:, 0]
     if z.ndim == 6:  # g j b c m i: whole matrices

@@ -7,7 +7,7 @@ input and output units. A kernel holds W[k, m] at `[g, k, o, m, i]` and a bias b
 """
 
 from collections.abc import Callable, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -16,6 +16,7 @@ from jaxtyping import Array, Bool, Float
 
 Activation = Callable[[Array], Array]
 
+#: Up to this batch size, `stacked_product` puts the samples on the right of the product.
 FEW_SAMPLES = 64
 
 
@@ -240,8 +241,51 @@ def _from_own_row(kernel: Array, x: Float[Array, "g j b i"]) -> Float[Array, "g 
 def stacked_product(
     matrix: Float[Array, "g o i"], x: Float[Array, "g b i"]
 ) -> Float[Array, "g b o"]:
+    """Applies each block's matrix to each of that block's samples."""
     if x.shape[1] > FEW_SAMPLES:
         return jnp.einsum("gbi,goi->gbo", x, matrix)
     # On a CPU the right operand is repacked first, so it should be the smaller one. The barrier
     # keeps XLA from swapping them back.
     return optimization_barrier(matrix @ x.mT).mT
+
+
+def literal_cost(size: int, batch: int, units: Sequence[int]) -> int:
+    """The multiply-adds of one forward pass of `literal` through a block of `size` sub-models.
+
+    Each has `batch` samples, and `units` are the widths from the input to the output.
+    """
+    return size**4 * batch * sum(i * o for i, o in pairwise(units))
+
+
+def column_cost(size: int, batch: int, units: Sequence[int]) -> int:
+    """As `literal_cost`, for `column`, with `thin` wherever that saves work."""
+    plain = _plain_column_cost(size, batch, units)
+    return plain - max(0, thin_saving(size, batch, units))
+
+
+def thin_saving(size: int, batch: int, units: Sequence[int]) -> int:
+    """What the column method saves by first multiplying the last two kernels."""
+    if len(units) < 4 or size == 1:
+        return 0
+    i, h, o = units[-3:]
+    plain = size**3 * batch * (i * h + h * o)
+    return plain - size**3 * i * h * o - size**2 * batch * (i * h + size * i * o + h * o)
+
+
+def folded_cost(size: int, batch: int, units: Sequence[int], diagonal_only: bool = False) -> int:
+    """As `literal_cost`, for `fold` and then `folded`."""
+    total = 0
+    for depth, outputs in enumerate(units[1:]):
+        last = depth == len(units) - 2
+        rows = size if last and not diagonal_only else 1
+        total += size * batch * rows * outputs * sum(units[: depth + 1])
+        for earlier, (i, h) in enumerate(pairwise(units[: depth + 1])):
+            # `fold` forms every other product whole, and all but the longest for the last layer.
+            whole = earlier % 2 == 1 or (last and earlier > 0)
+            total += size**2 * outputs * h * i * (size if whole else rows)
+    return total
+
+
+def _plain_column_cost(size: int, batch: int, units: Sequence[int]) -> int:
+    later = sum(i * o for i, o in pairwise(units[1:]))
+    return size**2 * batch * (units[0] * units[1] + size * later)

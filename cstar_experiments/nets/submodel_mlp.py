@@ -1,6 +1,6 @@
 """The C*-algebra MLP over matrices, whose diagonal entries are its sub-models."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,12 +13,16 @@ from jaxtyping import Array, Float
 from cstar_experiments.algebras import Algebra, AlgebraError, BlockDiagonal
 from cstar_experiments.layers.dropout import keep_mask
 from cstar_experiments.layers.initialisers import uniform
-from cstar_experiments.nets import submodel_costs as costs
 from cstar_experiments.nets import submodel_methods as methods
 from cstar_experiments.nets.submodel_dropout import masked
 from cstar_experiments.nets.submodel_methods import Activation, Layer, Outputs, SkipLayer
 
 METHODS = ("auto", "literal", "column", "folded")
+_COSTS: dict[str, Callable[[int, int, Sequence[int]], int]] = {
+    "literal": methods.literal_cost,
+    "column": methods.column_cost,
+    "folded": methods.folded_cost,
+}
 
 
 class Prepared(NamedTuple):
@@ -94,9 +98,10 @@ class SubmodelMLP(nn.Module):
         ]
 
     def prepare(self, batch: int, diagonal_only: bool = False) -> list[Prepared]:
-        """The part of the work that is done once for `batch` samples per sub-model.
+        """The weights in the form that the method reads, for `batch` samples per sub-model.
 
-        `run` then takes those samples in chunks of any size; `predict` does, if `diagonal_only`.
+        This work is done once. `run` and `predict` then take the samples in chunks of any size.
+        With `diagonal_only`, the result serves `predict` alone.
         """
         return [
             Prepared(None, methods.fold(layers, diagonal_only))
@@ -108,11 +113,12 @@ class SubmodelMLP(nn.Module):
     @nn.nowrap
     def masks(self, key: Array, batch: int) -> list[Float[Array, "submodels batch _"]]:
         """Dropout's factors for each hidden layer, which `run` takes."""
-        widths = enumerate(self.units[1:-1] if self.dropout else ())
+        if not self.dropout:
+            return []
         size = sum(self.blocks())
         return [
             keep_mask(jax.random.fold_in(key, depth), self.dropout, (size, batch, width))
-            for depth, width in widths
+            for depth, width in enumerate(self.units[1:-1])
         ]
 
     @nn.nowrap
@@ -122,6 +128,7 @@ class SubmodelMLP(nn.Module):
         x: Float[Array, "submodels batch i"],
         masks: Sequence[Array] = (),
     ) -> Outputs:
+        """The outputs for `x`, from what `prepare` returned and, for dropout, `masks`."""
         groups = zip(prepared, *map(self._split, (x, *masks)), strict=True)
         parts = [self._run(weights, part, own) for weights, part, *own in groups]
         return Outputs(*(self._join(arrays) for arrays in zip(*parts, strict=True)))
@@ -130,6 +137,7 @@ class SubmodelMLP(nn.Module):
     def predict(
         self, prepared: Sequence[Prepared], x: Float[Array, "submodels batch i"]
     ) -> Float[Array, "submodels batch o"]:
+        """Each sub-model's prediction alone, without dropout or the off-diagonal terms."""
         return self._join(
             [
                 self._run(weights, part).diagonal
@@ -150,13 +158,13 @@ class SubmodelMLP(nn.Module):
     def flops(self, batch: int) -> int:
         """The operations in one forward and backward pass of `batch` samples per sub-model."""
         return sum(
-            6 * getattr(costs, self._method(size, batch, False))(size, batch, self.units)
+            6 * _COSTS[self._method(size, batch, False)](size, batch, self.units)
             for size in self.blocks()
         )
 
     @nn.nowrap
     def activation_bytes(self, batch: int) -> int:
-        """Roughly, what that pass holds besides the weights and their gradients."""
+        """Roughly, the memory of that pass besides the weights and their gradients."""
         inputs, hidden = self.units[0], 3 * sum(self.units[1:])
         total = 0
         for size in self.blocks():
@@ -203,8 +211,8 @@ class SubmodelMLP(nn.Module):
     def _method(self, size: int, batch: int, diagonal_only: bool) -> str:
         if self.method != "auto":
             return self.method
-        folded = costs.folded(size, batch, self.units, diagonal_only)
-        return "folded" if folded < costs.column(size, batch, self.units) else "column"
+        folded = methods.folded_cost(size, batch, self.units, diagonal_only)
+        return "folded" if folded < methods.column_cost(size, batch, self.units) else "column"
 
     @nn.nowrap
     def _run(
@@ -215,7 +223,7 @@ class SubmodelMLP(nn.Module):
             return methods.folded(weights.skips or [], x, activation)
         if self.method == "literal":
             return methods.literal(weights.layers, x, activation)
-        thin = costs.thin_saving(x.shape[1], x.shape[2], self.units) > 0
+        thin = methods.thin_saving(x.shape[1], x.shape[2], self.units) > 0
         return methods.column(weights.layers, x, activation, thin)
 
     @nn.nowrap

@@ -10,7 +10,7 @@ LITERAL_RESOLUTION = 16
 
 
 def folded_operations() -> int:
-    """Of the products with the pixels in one step. The input needs no gradient."""
+    """The operations in one step's products with the pixels. The input needs no gradient."""
     outputs = [*UNITS[1:-1], SUBMODELS * UNITS[-1]]
     forward = sum(sum(UNITS[: depth + 1]) * units for depth, units in enumerate(outputs))
     return 2 * SUBMODELS * RESOLUTION**2 * (3 * forward - UNITS[0] * sum(outputs))
@@ -26,14 +26,16 @@ def exported(d: int) -> Timed:
     import jax
 
     from cstar_experiments.algebras import Matrices
-    from cstar_experiments.nets.standalone import as_field, standalone
+    from cstar_experiments.nets.standalone import standalone
+    from cstar_experiments.nets.submodel_methods import run_folded
     from cstar_experiments.nets.submodel_mlp import SubmodelMLP
 
     net = SubmodelMLP(Matrices(d), (128, 64, 64, 64, 64, 64, 3))
     params = jax.jit(lambda key: net.init(key, method="layers"))(jax.random.key(0))
-    field = as_field(standalone(net, params, [0]), slope=0.01)
+    weights = jax.device_put(standalone(net, params, [0]))
+    predict = jax.jit(lambda skips, x: run_folded(skips, x[None], net.activation)[0])
     pixels = jax.random.normal(jax.random.key(1), (1, 4096, net.units[0]))
-    return Timed(lambda: field(pixels).block_until_ready())
+    return Timed(lambda: predict(weights, pixels).block_until_ready())
 
 
 def _step(label: str, *overrides: str) -> Side:

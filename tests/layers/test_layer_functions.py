@@ -104,7 +104,8 @@ def test_convolution_over_the_plane(group):
 def test_normalisation(name, whiten):
     algebra = named(name)
     x = 2 + draw(algebra, 3, 5, 6, 4) @ draw(algebra, 4, 4)
-    scale, bias = draw(H, 6, *[4, 4] * whiten), draw(algebra, 6, 4)
+    scale = draw(H, 6, 4, 4) if whiten else draw(H, 6)
+    bias = draw(algebra, 6, 4)
 
     def three(algebra, *arrays, **options):
         y, moments = layers.batch_norm(algebra, *arrays, **options)

@@ -55,7 +55,9 @@ def check(layer, shape, padding=(), biases=(True, False)):
         params = {k: draw(real, *v.shape, seed=len(k)) for k, v in shapes.items()}
         expected = by_loops(own, params, x, padding)
         cases.append((own, params, expected, draw(algebra, *expected.shape, seed=1)))
-    methods = ["literal", "fourier"][: 1 + algebra.splits] + ["auto"] * (layer.features != FEATURES)
+    methods = ["literal", "fourier"] if algebra.splits else ["literal"]
+    if layer.features != FEATURES:
+        methods.append("auto")
 
     @jit
     def compute(arguments, x):

@@ -131,7 +131,8 @@ def test_linen_and_nnx_are_one_program_of_the_same_variables(name):
     algebra, options = named(NAMESAKES[name][0]), dict(NAMESAKES[name][1])
     linen = getattr(nets, f"Algebra{name}")(algebra, **options)
     sizes = [6, options.pop("features")] if "features" in options else [6]
-    x = draw(algebra, 2, 7, 5, 6, *[algebra.dim] * (name != "LiftingConv"))
+    coordinates = [] if name == "LiftingConv" else [algebra.dim]
+    x = draw(algebra, 2, 7, 5, 6, *coordinates)
     build = partial(getattr(our_nnx, f"Algebra{name}"), algebra, *sizes, **options)
     graph, state = nnx.split(nnx.eval_shape(lambda: build(rngs=nnx.Rngs(0))))
     variables = random_variables(linen, x)

@@ -94,7 +94,7 @@ def test_a_graph_is_the_papers_net_with_zeros_off_its_edges(coupling):
 
 @pytest.mark.parametrize("complete", [True, False])
 def test_a_complete_graph_is_dense_and_an_empty_one_diagonal(complete):
-    edges = [(k, m) for k in range(3) for m in range(k)] * complete
+    edges = [(k, m) for k in range(3) for m in range(k)] if complete else []
     net = CoupledNet(Matrices(3), UNITS, Graph(edges))
     plain, size = (
         SubmodelMLP((Matrices if complete else Diagonal)(3), UNITS, "literal"),

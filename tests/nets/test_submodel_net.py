@@ -8,8 +8,7 @@ import pytest
 from support import submodel_oracle as oracle
 
 from cstar_experiments.algebras import AlgebraError, BlockDiagonal, Diagonal, Matrices
-from cstar_experiments.nets import submodel_costs
-from cstar_experiments.nets.submodel_methods import FEW_SAMPLES
+from cstar_experiments.nets.submodel_methods import FEW_SAMPLES, thin_saving
 from cstar_experiments.nets.submodel_mlp import SubmodelMLP, submodel_loss
 
 ALGEBRAS = {"diagonal": Diagonal(3), "blocks": BlockDiagonal((2, 1, 3, 2)), "matrix": Matrices(3)}
@@ -79,7 +78,7 @@ def test_fast_methods_agree_with_literal(name, method):
 @pytest.mark.parametrize("method", ["column", "folded"])
 def test_they_agree_at_any_depth_and_with_the_thin_product(units, method):
     batch = FEW_SAMPLES + 1
-    assert (submodel_costs.thin_saving(3, batch, units) > 0) == (len(units) > 3)
+    assert (thin_saving(3, batch, units) > 0) == (len(units) > 3)
     assert_agrees_with_literal("matrix", method, units, batch)
 
 

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from cstar_experiments.nets.volume_rendering import LAST_INTERVAL, composite, sample_depths
+from cstar_experiments.nets.fields import LAST_INTERVAL, composite, sample_depths
 
 RED, BLUE = np.array([0.9, 0.2, 0.1]), np.array([0.0, 0.3, 0.8])
 

@@ -1,4 +1,4 @@
-"""What a coupling has to say, and the products that it is given to say it with."""
+"""The interface of a coupling, and the layer operations from which one is built."""
 
 import math
 from abc import ABC, abstractmethod

@@ -19,12 +19,15 @@ from cstar_experiments.algebras import AlgebraError
 from cstar_experiments.nets.couplings.net import CoupledNet
 from cstar_experiments.nets.submodel_methods import SkipLayer, run_folded
 
-#: Every sub-model computes these many unit vectors at a time.
+#: Every sub-model computes this many unit vectors at a time.
 CHUNK = 16
 
 
 def folded(net: CoupledNet, params: Any, submodel: int) -> list[SkipLayer]:
-    """In the layout of `standalone`. Raises `AlgebraError` if the result would be another net."""
+    """One sub-model's weights as `standalone` returns them.
+
+    Raises `AlgebraError` if the folded net would not compute what the sub-model does.
+    """
     weights = net.apply(params, method="layers")
     sizes = _widths(net, weights)
     ends = np.cumsum(sizes)
@@ -47,7 +50,7 @@ def folded(net: CoupledNet, params: Any, submodel: int) -> list[SkipLayer]:
 
 
 def _widths(net: CoupledNet, weights: Any) -> list[int]:
-    """Of the input, and of all that each activation takes."""
+    """The width of the input, and then that of each activation's argument."""
     sizes = [net.units[0]]
 
     def noting(z: Array) -> Array:

@@ -16,7 +16,7 @@ from cstar_experiments.algebras import AlgebraError
 from cstar_experiments.algebras.base import check_count
 from cstar_experiments.nets.couplings.base import Coupling, Layer, Weights
 
-#: Adam moves all weights at one pace, and this makes the coefficients the first to settle.
+#: Adam takes steps of one size for all weights. This factor lets the coefficients converge first.
 SHARPNESS = 10
 MAX_RANK = 1000
 

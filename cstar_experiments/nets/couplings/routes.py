@@ -37,6 +37,7 @@ class Route(NamedTuple):
 
 @lru_cache(maxsize=4)
 def entries_of(edges: tuple[tuple[int, int], ...], size: int, depth: int) -> Entries:
+    """The entries that `depth` layers can make non-zero, on a graph of `size` sub-models."""
     ends = np.array(edges, int).reshape(-1, 2).T
     one_way = sparse.csr_array((np.ones(len(edges), bool), tuple(ends)), (size, size))
     reach = sparse.eye_array(size, dtype=bool, format="csr")
