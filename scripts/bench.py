@@ -77,7 +77,10 @@ def table(scores: Scores) -> Table:
     lines = []
     for row, ours, theirs in scores:
         ratios = [b / a for a, b in zip(ours.seconds, theirs.seconds, strict=True)]
-        missed = row.target is not None and median(ratios) < row.target
+        target = None
+        if row.target is not None:
+            missed = ", missed" if median(ratios) < row.target else ""
+            target = f"{row.target:g}{missed}"
         lines.append(
             [
                 row.work,
@@ -85,7 +88,7 @@ def table(scores: Scores) -> Table:
                 _time(median(ours.seconds)),
                 _time(median(theirs.seconds)),
                 f"{_ratio(median(ratios))} ({_ratio(min(ratios))}–{_ratio(max(ratios))})",
-                None if row.target is None else f"{row.target:g}" + ", missed" * missed,
+                target,
                 f"{ours.peak_bytes / 1e9:.1f} / {theirs.peak_bytes / 1e9:.1f}",
                 f"{ours.first_call:.1f} / {theirs.first_call:.1f}",
             ]

@@ -101,8 +101,7 @@ def as_csv(tables: Sequence[Table]) -> str:
 
 
 def _unique(headers: Sequence[str]) -> list[str]:
-    """Column names for CSV. A repeated header, such as Paper, is prefixed by the last unique
-    one."""
+    """Column names for CSV. A repeated header is prefixed by the last unique one before it."""
     names, owner = [], ""
     headers = list(map(str, headers))  # A setting's value may be a number.
     for header in headers:

@@ -40,8 +40,7 @@ Columns = Mapping[Any, Sequence[Record]]
 
 
 def label(key: str, value: Any) -> Any:
-    """What tables call this value of the setting `key`: its entry in `LABELS`, or else the
-    value."""
+    """What tables call this value of the setting `key`: its entry in `LABELS`, or itself."""
     if isinstance(value, float):
         return f"{value:g}"
     return value if type(value) is int else LABELS.get(key, {}).get(value, setting_text(value))

@@ -212,8 +212,7 @@ def _data_versions(records: Sequence[Record]) -> dict[Any, str]:
 
 
 def caveats(records: Sequence[Record], calibrated: str = CALIBRATED) -> list[str]:
-    """What a reader must know about these runs: initialisation, tuning, scale and their own
-    notes."""
+    """What a reader must know of these runs: initialisation, tuning, scale and their notes."""
     given = [r.settings.get("init") for r in records if "init" not in r.searched]
     protocols = {record.config.get("protocol") for record in records if record.searched}
     notes = []
@@ -231,8 +230,7 @@ def caveats(records: Sequence[Record], calibrated: str = CALIBRATED) -> list[str
 
 
 def as_overrides(settings: Mapping[str, Any]) -> str:
-    """Settings as `key=value` overrides, without the paths of our own classes, which nobody
-    types."""
+    """Settings as `key=value` overrides, leaving out the paths of our own classes."""
     own = {k: v for k, v in settings.items() if not str(v).startswith("cstar_experiments.")}
     return " ".join(f"{key}={setting_text(value)}" for key, value in own.items())
 

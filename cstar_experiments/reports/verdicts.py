@@ -36,8 +36,7 @@ def interval(gaps: Sequence[float]) -> tuple[float, float] | None:
 
 
 def verdict(gaps: Sequence[float], margin: float) -> str:
-    """The verdict by `RULE`. Positive `gaps` favour the claim, and those within `margin` are
-    ties."""
+    """The verdict by `RULE`. Positive `gaps` favour the claim, and `margin` bounds a tie."""
     if (ends := interval(gaps)) is None:
         return NO_VERDICT
     low, high = ends

@@ -80,7 +80,10 @@ def _row(
     sizes |= {"taps": taps, "stride": stride}
     size = " × ".join(map(str, space))
     work = f"{algebra} convolution, {features} → {features}, {size}, batch {batch}"
-    work += f", kernel {taps}" * (taps != 3) + f", stride {stride}" * (stride != 1)
+    if taps != 3:
+        work += f", kernel {taps}"
+    if stride != 1:
+        work += f", stride {stride}"
     peer = (
         "cliffordlayers"
         if ALGEBRAS[algebra][1]

@@ -12,7 +12,7 @@ SHARING = ("experiment=sharing", "dataset=custom", "images=50", "shift=none")
 def sharing(coupling: str, d: int) -> Side:
     """In the graph, each sub-model has four neighbours."""
     edges = [[j, (j + reach) % d] for j in range(d) for reach in (1, 7)]
-    graph = [f"coupling.edges={json.dumps(edges)}"] * (coupling == "graph")
+    graph = [f"coupling.edges={json.dumps(edges)}"] if coupling == "graph" else []
     overrides = *SHARING, f"coupling={coupling}", f"submodels={d}", *graph
     return steps(f"{d:,} sub-models", *overrides, count=4, images=60_000)
 

@@ -32,6 +32,8 @@ class Timed(NamedTuple):
 
 
 class Side(NamedTuple):
+    """One side of a comparison: the function that sets up its work, and its arguments."""
+
     label: str
     #: A function at the top level of a module here, and its arguments as JSON values.
     build: Callable[..., Timed]
@@ -41,6 +43,8 @@ class Side(NamedTuple):
 
 
 class Row(NamedTuple):
+    """One comparison: some work, done by our code and by a baseline."""
+
     #: What `make bench ARGS=NAME` selects it by.
     name: str
     work: str

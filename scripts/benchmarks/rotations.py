@@ -26,7 +26,9 @@ def theirs(algebra: str) -> Timed:
     layers = []
     for number in range(6):
         layers += [nn.R2Conv(before, hidden, 3, bias=False), nn.InnerBatchNorm(hidden)]
-        layers += [nn.ReLU(hidden, inplace=True), *[nn.PointwiseMaxPool(hidden, 2)] * (number == 1)]
+        layers.append(nn.ReLU(hidden, inplace=True))
+        if number == 1:
+            layers.append(nn.PointwiseMaxPool(hidden, 2))
         before = hidden
     device = "cuda" if torch.cuda.is_available() else "cpu"
     net = nn.SequentialModule(*layers, nn.R2Conv(hidden, scores, 4), nn.GroupPooling(scores))

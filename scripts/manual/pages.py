@@ -64,7 +64,7 @@ def on_page_markdown(markdown: str, page: Page, **_: Any) -> str:
 
 
 def _reached(pages: list[str]) -> list[str]:
-    """With all that they lead to. MkDocs itself reports the links to files that do not exist."""
+    """The pages, and all files that their links lead to. MkDocs itself reports broken links."""
     paths = list(pages)
     for path in paths:
         links = LINK.findall((ROOT / path).read_text("utf-8")) if path.endswith(".md") else []

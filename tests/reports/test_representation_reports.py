@@ -104,7 +104,7 @@ def test_controls_stand_beside_the_pair_that_they_test(tmp_path):
     def tables(nets):
         runs = []
         for (algebra, config, size, psnr), seed in product(nets, range(3)):
-            step = seed * (algebra == "matrix")
+            step = seed if algebra == "matrix" else 0
             runs.append(record(tmp_path, algebra, seed, [psnr + step] * 2, **config))
             runs[-1].metrics["parameters"] = size
         return [item for item in REPORTS["figure2"].build(runs) if isinstance(item, Table)]

@@ -48,8 +48,7 @@ class Evidence(NamedTuple):
 
     @property
     def place(self) -> str:
-        """`where`, followed by its variant's distinct settings, and its scale if that is
-        reduced."""
+        """`where`, followed by its variant's distinct settings and any reduced scale."""
         shared = {"scale": self.variant.shared["scale"]}
         own = {k: v for k, v in self.variant.distinct.items() if (k, v) != ("lr", 1e-3)}
         return replace(self.variant, shared=shared, distinct=own).title(self.where)

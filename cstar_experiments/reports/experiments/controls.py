@@ -13,6 +13,7 @@ from cstar_experiments.reports.verdicts import ACCURACY, lead
 
 PLACE = ("dataset", "submodels", "partition")
 AXES = (*PLACE, "algebra", "model", "width")
+MODEL_SUFFIXES = {"cstar": "", "skips": ", with skips"}
 
 
 def controls(records: Sequence[Record]) -> Iterator[Table]:
@@ -54,9 +55,7 @@ def _rivals(variant: Variant, place: Place) -> Iterator[list[Cell]]:
     others = [cell for cell in cells if cell not in ours]
     for cell in ours + sorted(others, key=lambda cell: cell[0].metrics["parameters"]):
         settings = cell[0].settings
-        model = {"cstar": "", "skips": ", with skips"}.get(
-            settings["model"], f", {settings['model']}"
-        )
+        model = MODEL_SUFFIXES.get(settings["model"], f", {settings['model']}")
         compared = len(ours) == 1 and cell in others
         yield [
             *row_labels(place),

@@ -96,8 +96,7 @@ def sharing(records: Sequence[Record]) -> Iterator[Table | Figure]:
 
 
 def sharing_settings(records: Sequence[Record]) -> Settings:
-    """The runs by partition, data set, shift and sub-models, and then by arm, of the first
-    variant."""
+    """The first variant's runs by partition, data set, shift and sub-models, then by arm."""
     return _settings(_variants(records)[0])
 
 
@@ -281,8 +280,7 @@ def shared_pictures(records: Sequence[Record]) -> Iterator[Table | Figure]:
 
 
 def arm_of(record: Record) -> str:
-    """The label of a run's arm, followed by the settings in which the run departs from the
-    usual."""
+    """The label of a run's arm, followed by any settings that are unusual for that arm."""
     settings = flatten(record.config, implied=True)
     algebra, coupling = settings.pop("algebra"), settings.pop("coupling", "dense")
     name = algebra if coupling == "dense" else coupling
