@@ -19,7 +19,8 @@ def free_memory(root: Path = Path("/")) -> int:
     """In bytes: the machine's, or less under a container's or a Slurm job's limit."""
     free = [psutil.virtual_memory().available]
     listing = root / "proc/self/cgroup"
-    for line in listing.read_text().splitlines() if listing.exists() else ():
+    lines = listing.read_text().splitlines() if listing.exists() else []
+    for line in lines:
         _, controller, place = line.split(":", 2)
         if controller in _CGROUPS:
             mount, limit, used = _CGROUPS[controller]

@@ -14,7 +14,7 @@ from cstar_experiments.config.arguments import group_files
 from cstar_experiments.config.compose import Composed
 from cstar_experiments.config.values import hints, validated, values_of
 from cstar_experiments.data.labelled.loading import is_official, load_examples
-from cstar_experiments.data.labelled.stored_runs import in_places
+from cstar_experiments.data.labelled.stored_runs import aligned_names
 from cstar_experiments.errors import InputError
 from cstar_experiments.records.record import read_record
 from cstar_experiments.records.weights import run_folder
@@ -61,7 +61,9 @@ def _in_source_order(groups: Sequence[str], init_from: Any) -> Sequence[str]:
     """A warm start keeps each group at the sub-model that it had."""
     if not (groups and init_from):
         return groups
-    return in_places(groups, read_record(run_folder(str(init_from))).details.get("groups", ()))[0]
+    return aligned_names(groups, read_record(run_folder(str(init_from))).details.get("groups", ()))[
+        0
+    ]
 
 
 def _borrows_a_name(composed: Composed, is_named_right: bool) -> bool:

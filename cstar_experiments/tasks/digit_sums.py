@@ -131,7 +131,7 @@ class SumData(DataPart):
 
     @cached_property
     def features(self) -> Features:
-        images, labels = self.splits.images()[self.rows], self.digits[: self.first_val]
+        images, labels = self.splits.items()[self.rows], self.digits[: self.first_val]
         return cached_features(images, labels, self.settings.cnn_steps, self._data_dir)
 
     def arrays(self) -> np.ndarray:

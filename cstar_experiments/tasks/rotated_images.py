@@ -174,7 +174,7 @@ class RotatedImages(ComposedTask[RotatedSettings]):
         splits = read_splits(settings, data_dir)
         notes = [STAND_IN, TURNED] if settings.dataset.name == "mnist" else [TURNED]
         data = SingleData(settings, splits, settings.train_size, TRAIN_SIZE, notes)
-        pixels = scaled(splits.first.train.images[data.train])
+        pixels = scaled(splits.first.train.items[data.train])
         moments = float(pixels.mean()), float(pixels.std()) or 1.0
         model = PlaneModel(settings, data.description, moments)
         super().__init__(settings, Parts(data, model, TurningScorer(data, model)))

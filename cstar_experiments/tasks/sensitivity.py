@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import jax
@@ -16,8 +14,8 @@ from cstar_experiments.layers.initialisers import uniform
 from cstar_experiments.nets.submodel_methods import Layer
 from cstar_experiments.nets.submodel_mlp import SubmodelMLP
 from cstar_experiments.settings import DENSE, NonNegative, Positive, added
-from cstar_experiments.tasks.parts.composed import ComposedTask
-from cstar_experiments.tasks.parts.labelled import DESCRIPTION_KEYS, Description, read_splits
+from cstar_experiments.tasks.parts.labelled import Description
+from cstar_experiments.tasks.parts.submodel_task import SubmodelTask
 from cstar_experiments.tasks.parts.submodels import (
     ClassificationSettings,
     SubmodelModel,
@@ -48,31 +46,6 @@ class SensitivitySettings(ClassificationSettings):
         return super().idle(config) | ({"gain", "power"} if unscaled else set())
 
 
-class Sensitivity(ComposedTask[SensitivitySettings]):
-    settings_type = SensitivitySettings
-    description_keys = DESCRIPTION_KEYS
-    submodel_axes = (0, 1)
-
-    def __init__(self, settings: SensitivitySettings, data_dir: Path) -> None:
-        splits = read_splits(settings, data_dir, takes_tables=True)
-        model = self.build_model(settings, splits.about())
-        super().__init__(settings, submodel_parts(splits, model))
-
-    @staticmethod
-    def build_model(settings: SensitivitySettings, stored: Mapping[str, Any]) -> SubmodelModel:
-        if settings.coupling != DENSE:
-            raise InputError("experiment=sensitivity varies the weights of coupling=dense alone.")
-        if settings.model.build or settings.model.name == "skips":
-            raise InputError("experiment=sensitivity varies the weights of model=cstar alone.")
-        description = Description.of(stored)
-        net = submodel_net(settings, description)
-        if settings.bias == "per_input":
-            arguments = net.algebra, net.units, net.method, net.initialisation, net.activation
-            net = _BiasPerInput(*arguments, dropout=net.dropout)
-        redraw = partial(_redrawn, settings, net_count(settings, len(description.labels)))
-        return SubmodelModel(settings, description, net, redraw=redraw)
-
-
 class _BiasPerInput(SubmodelMLP):
     """Adds each bias once for every input of its layer, as the paper's Listing 1 does."""
 
@@ -82,12 +55,37 @@ class _BiasPerInput(SubmodelMLP):
         return Layer(kernel, self.units[depth] * bias)
 
 
-def _redrawn(s: SensitivitySettings, nets: int, calibrated: Params, key: Array) -> Params:
-    """The calibrated weights at the variance of `gain` and `power`, with the biases of `draw`."""
-    factor = (s.gain / 4 * nets ** (2 - s.power)) ** 0.5
-    params = {name: factor * value for name, value in calibrated["params"].items()}
-    for number, name in enumerate(sorted(params)):
-        if s.draw == "equinox" and name.endswith("_bias"):
-            bound = params[name.replace("_bias", "_kernel")].shape[-1] ** -0.5
-            params[name] = uniform(jax.random.fold_in(key, number), params[name].shape, bound=bound)
-    return {"params": params}
+def _net(s: SensitivitySettings, description: Description) -> SubmodelMLP:
+    if s.coupling != DENSE:
+        raise InputError("experiment=sensitivity varies the weights of coupling=dense alone.")
+    if s.model.build or s.model.name == "skips":
+        raise InputError("experiment=sensitivity varies the weights of model=cstar alone.")
+    net = submodel_net(s, description)
+    if s.bias == "once":
+        return net
+    arguments = net.algebra, net.units, net.method, net.initialisation, net.activation
+    return _BiasPerInput(*arguments, dropout=net.dropout)
+
+
+def _model(s: SensitivitySettings, description: Description, net: Any) -> SubmodelModel:
+    factor = (s.gain / 4 * net_count(s, len(description.labels)) ** (2 - s.power)) ** 0.5
+
+    def redraw(calibrated: Params, key: Array) -> Params:
+        """The weights at the variance of `gain` and `power`, with the biases of `draw`."""
+        params = {name: factor * value for name, value in calibrated["params"].items()}
+        for number, name in enumerate(sorted(params)):
+            if s.draw == "equinox" and name.endswith("_bias"):
+                bound = params[name.replace("_bias", "_kernel")].shape[-1] ** -0.5
+                own = jax.random.fold_in(key, number)
+                params[name] = uniform(own, params[name].shape, bound=bound)
+        return {"params": params}
+
+    return SubmodelModel(s, description, net, redraw=redraw)
+
+
+class Sensitivity(SubmodelTask):
+    settings_type = SensitivitySettings
+    make_net = _net
+    make_model = _model
+    make_parts = submodel_parts
+    takes_tables = True

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -21,8 +20,8 @@ from cstar_experiments.nets.couplings import FedAvg, Trunk
 from cstar_experiments.nets.couplings.net import FINE_TUNED
 from cstar_experiments.records.metrics import Better, Metric, on_splits
 from cstar_experiments.settings import Count
-from cstar_experiments.tasks.parts.composed import ComposedTask, DataPart, Parts, Scorer
-from cstar_experiments.tasks.parts.labelled import DESCRIPTION_KEYS, Description, read_splits
+from cstar_experiments.tasks.parts.composed import DataPart, Parts, Scorer
+from cstar_experiments.tasks.parts.labelled import Description
 from cstar_experiments.tasks.parts.models import coupling_class
 from cstar_experiments.tasks.parts.scores import (
     PROBABILITIES,
@@ -30,6 +29,7 @@ from cstar_experiments.tasks.parts.scores import (
     prefixed,
     probability_scores,
 )
+from cstar_experiments.tasks.parts.submodel_task import SubmodelTask
 from cstar_experiments.tasks.parts.submodels import (
     ClassificationSettings,
     SubmodelModel,
@@ -61,35 +61,13 @@ class SharingSettings(ClassificationSettings):
         return super().idle(config) | {"train_size", unused}
 
 
-class Sharing(ComposedTask[SharingSettings]):
-    settings_type = SharingSettings
-    description_keys = DESCRIPTION_KEYS
-    submodel_axes = (0, 1)
-    usual_schedule = "cosine"
-
-    def __init__(self, settings: SharingSettings, data_dir: Path) -> None:
-        splits = read_splits(settings, data_dir)
-        model = self.build_model(settings, splits.about())
-        model.check()
-        data = ShiftedData(settings, splits, model.local_steps)
-        super().__init__(settings, Parts(data, model, ShiftedScorer(data, model)))
-
-    @staticmethod
-    def build_model(s: SharingSettings, stored: Mapping[str, Any]) -> SubmodelModel:
-        description = Description.of(stored)
-        is_one_net = isinstance(s.algebra, Real) or coupling_class(vars(s)) in ONE_NET
-        width = s.shared_width if is_one_net else s.width
-        net = submodel_net(s, description, width, federated=True)
-        return SubmodelModel(s, description, net, shifted=s.shift != "none")
-
-
 class ShiftedData(DataPart):
     """The arrays hold each sub-model's training images in turn, shifted.
 
     Under FedAvg, a step of the loop is a round, and its batch is a list of `local_steps` batches.
     """
 
-    def __init__(self, settings: SharingSettings, splits: Splits, local_steps: int) -> None:
+    def __init__(self, settings: Any, splits: Splits, local_steps: int) -> None:
         self.settings, self.local_steps = settings, local_steps
         plain = self.unshifted = SubsetData(settings, splits, settings.images)
         self.info, self.description = plain.info, plain.description
@@ -234,7 +212,7 @@ class ShiftedScorer(Scorer):
 
     @cached_property
     def _images(self) -> np.ndarray:
-        images = self.data.unshifted.splits.images()
+        images = self.data.unshifted.splits.items()
         return images.reshape(len(images), -1)
 
     @cached_property
@@ -247,3 +225,27 @@ class ShiftedScorer(Scorer):
             return logits.reshape(*images.shape[:2], -1).swapaxes(0, 1)
 
         return jax.jit(predict)
+
+
+def _net(s: SharingSettings, description: Description) -> Any:
+    is_one_net = isinstance(s.algebra, Real) or coupling_class(vars(s)) in ONE_NET
+    return submodel_net(s, description, s.shared_width if is_one_net else s.width, federated=True)
+
+
+def _model(s: SharingSettings, description: Description, net: Any) -> SubmodelModel:
+    return SubmodelModel(s, description, net, shifted=s.shift != "none")
+
+
+def _parts(splits: Splits, model: SubmodelModel) -> Parts:
+    model.check()
+    data = ShiftedData(model.settings, splits, model.local_steps)
+    return Parts(data, model, ShiftedScorer(data, model))
+
+
+class Sharing(SubmodelTask):
+    settings_type = SharingSettings
+    make_net = _net
+    make_model = _model
+    make_parts = _parts
+    takes_tables = False
+    usual_schedule = "cosine"

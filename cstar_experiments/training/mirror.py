@@ -33,7 +33,8 @@ class Mirror:
         shutil.rmtree(self._folder / "wandb", ignore_errors=True)
         modes: list[Any] = ["online", "offline"] if self._target.mode == "online" else ["offline"]
         for mode in modes:
-            with _warning("W&B is not available" + "; logging offline" * (mode == "online")):
+            fallback = "; logging offline" if mode == "online" else ""
+            with _warning(f"W&B is not available{fallback}"):
                 self._run = wandb.init(
                     project=self._target.project,
                     entity=self._target.entity,

@@ -33,14 +33,14 @@ def table_file() -> Path:
 def ours() -> Timed:
     from cstar_experiments.data.labelled.encoded import encoded
     from cstar_experiments.data.labelled.keys import LabelledDataset
-    from cstar_experiments.data.labelled.readers import read_place
+    from cstar_experiments.data.labelled.readers import read_path
     from cstar_experiments.data.labelled.row_splits import split_rows
     from cstar_experiments.data.scaling import Scaling
 
     path, keys = table_file(), LabelledDataset(name="custom", target="label")
 
     def read() -> str:
-        examples = read_place(path, keys)
+        examples = read_path(path, keys)
         return encoded(examples, split_rows(examples, 0), Scaling()).fingerprint
 
     return Timed(read)

@@ -23,7 +23,7 @@ from support.processes import stopped
 import cstar_experiments as cs
 from cstar_experiments.cli import export, predict
 from cstar_experiments.errors import InputError
-from cstar_experiments.records.identity import run_name
+from cstar_experiments.inference.export import export as write_export
 from cstar_experiments.records.weights import load_weights
 from cstar_experiments.tasks.classification import Classification
 from cstar_experiments.training.task import Metric, Results
@@ -70,20 +70,30 @@ def test_a_subclass_that_changes_its_inputs_needs_its_own_predictor(own):
         cs.load(cs.run(*STOCK, "task=mine.Inverted"))
 
 
-def test_a_key_that_a_subclass_passes_over_is_refused(own, cstar):
-    assert "nonlinearity has no effect" in cstar.refused(
-        *STOCK, "task=mine.Late", "nonlinearity=elu"
-    )
+def test_a_subclass_that_changes_its_inputs_answers_through_its_own_predictor(own):
+    record, (x, y) = cs.run(*STOCK, "task=mine.Reinverted", "steps=200"), raw_test(0)
+    assert (cs.load(record).predict(x) == y).mean() == record.metrics["ensemble"] > 0.5
+    with pytest.raises(InputError, match="no sub-models to export"):
+        write_export(cs.load(record), 0, Path("one.npz"))
+
+
+def test_a_subclass_builds_its_net_from_the_documented_attributes(own):
+    task = composed_run(*STOCK, "task=mine.Shallow", "dropout=0.1").task
+    assert (task.net.units, task.net.blocks(), task.nets) == ((784, 10), (5,), 5)
     assert composed_run(*STOCK, "task=mine.Late", "dropout=0.1").task.net.dropout == 0.1
 
 
-def test_a_bases_revision_reaches_its_subclasses(monkeypatch):
+def test_a_bases_revision_reaches_its_subclasses(own, monkeypatch):
     def names():
-        return {composed_run(*cell(task)).folder for task in ("Classification", "Sensitivity")}
+        return {composed_run(*STOCK, *task).folder for task in ([], ["task=mine.Subclass"])}
 
     before = names()
     monkeypatch.setattr(Classification, "revision", 2)
     assert not before & names()
+
+
+def test_a_typed_schedule_is_not_taken_for_that_of_a_users_task():
+    assert composed_run(*BOWL).folder != composed_run(*BOWL, "schedule=constant").folder
 
 
 def test_another_class_of_algebra_is_another_run_and_gets_a_table(own, cstar):
@@ -91,7 +101,9 @@ def test_another_class_of_algebra_is_another_run_and_gets_a_table(own, cstar):
     assert composed_run(*STOCK, other).folder != composed_run(*STOCK).folder
     own(algebra__mine="_target_: cstar_experiments.algebras.Matrices\nsize: ${submodels}")
     mine = "--config-dir", "conf", *STOCK, "algebra=mine"
+    planned = composed_run(*mine, other).folder
     first, second = cs.run(*mine), cs.run(*mine, other)
+    assert second.folder == planned != first.folder
     assert first.metrics["parameters"] == 5 * second.metrics["parameters"]
     assert (cs.run(*mine, other).folder, cs.run(*mine).folder) == (second.folder, first.folder)
     assert cs.load(second).task.net.blocks() == (1,) * 5
@@ -113,15 +125,9 @@ def test_renamed_classes_are_a_new_run(cstar):
         ["cat", "dog"],
         ["ant", "cat"],
     ]
-    assert run_name(second.config, second.provenance["data"], 1) == second.folder.name
     assert cs.run(*keys).folder == second.folder and len(cstar.records()) == 2
-
-    # A record of the first release has no marks, and is told apart by its details.
-    stored = json.loads((first.folder / "result.json").read_bytes())
-    del stored["provenance"]["marks"]
-    (first.folder / "result.json").write_text(json.dumps(stored))
-    shutil.rmtree(second.folder)
-    assert composed_run(*keys).folder == second.folder
+    # Its name is the same in a folder that has no other run.
+    assert composed_run(*keys, "runs_dir=empty").folder.name == second.folder.name
 
 
 def test_sums_of_other_digits_are_another_run(tmp_path):

@@ -37,7 +37,7 @@ def class_folders(root, images, labels):
 
 
 def contents(split):
-    return sorted(zip(split.labels.tolist(), map(bytes, split.images), strict=True))
+    return sorted(zip(split.labels.tolist(), map(bytes, split.items), strict=True))
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_idx_files_as_sites_browsers_and_torchvision_leave_them(tmp_path, folder
         (tmp_path / folder / name.format(file)).write_bytes(pack(idx_bytes(array)))
     dataset = LabelledDataset(name="mnist")
     data = load_labelled(dataset, tmp_path)
-    np.testing.assert_array_equal(data.train.images[..., 0], X)
+    np.testing.assert_array_equal(data.train.items[..., 0], X)
     np.testing.assert_array_equal(data.test.labels, Y_TEST)
     assert "stand-in" in data_notes(dataset, data)[0]
 
@@ -96,7 +96,7 @@ def test_harmed_idx_files(tmp_path, harm, cause):
 )
 def test_an_npz_in_any_usual_form(tmp_path, form):
     plain = load(npz(tmp_path / "plain.npz"))
-    np.testing.assert_array_equal(plain.train.images[..., 0], X)
+    np.testing.assert_array_equal(plain.train.items[..., 0], X)
     assert load(npz(tmp_path / "other.npz", **form)).fingerprint == plain.fingerprint
 
 

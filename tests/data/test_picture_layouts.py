@@ -102,7 +102,7 @@ def test_a_sets_own_validation_split_is_used(tmp_path, names):
         splits = Splits(LabelledDataset(name="custom", path=path), tmp_path, Purpose(val_size))
         (part,) = splits.parts()
         for split, rows in PARTS.items():
-            found = splits.images()[np.sort(getattr(part, split)), ..., 0]
+            found = splits.items()[np.sort(getattr(part, split)), ..., 0]
             np.testing.assert_array_equal(found, X[rows])
 
 
@@ -129,7 +129,7 @@ def test_channels_are_found_on_either_end(tmp_path, shape):
     pictures = labelled(30, shape=shape, classes=3)[0]
     for name, stored in {"last": pictures, "first": pictures.transpose(0, 3, 1, 2)}.items():
         data = load(npz(tmp_path / f"{name}.npz", stored))
-        np.testing.assert_array_equal(data.train.images, pictures)
+        np.testing.assert_array_equal(data.train.items, pictures)
         np.testing.assert_allclose(data.inputs.prepare(stored), pictures / 255, atol=1e-6)
 
 
@@ -138,8 +138,8 @@ def test_a_key_settles_where_the_channels_are(tmp_path):
     with pytest.raises(InputError, match="dataset.channels"):
         load(path := npz(tmp_path / "cubes.npz", cubes))
     data = load(path, channels="first")
-    np.testing.assert_array_equal(data.train.images, cubes.transpose(0, 2, 3, 1))
-    np.testing.assert_allclose(data.inputs.prepare(cubes), data.train.images / 255, atol=1e-6)
+    np.testing.assert_array_equal(data.train.items, cubes.transpose(0, 2, 3, 1))
+    np.testing.assert_allclose(data.inputs.prepare(cubes), data.train.items / 255, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -183,7 +183,7 @@ def test_emnist_is_turned_upright_and_named_by_its_mapping(tmp_path):
     idx_set(tmp_path, "emnist-letters", stored := X.swapaxes(1, 2))
     (tmp_path / "emnist-letters-mapping.txt").write_text("0 65 97\n1 66 98\n2 67 99\n")
     data = load(tmp_path)
-    np.testing.assert_array_equal(data.test.images[..., 0], X)
+    np.testing.assert_array_equal(data.test.items[..., 0], X)
     np.testing.assert_allclose(data.inputs.prepare(stored)[..., 0], X / 255, atol=1e-6)
     assert data.classes == ("A", "B", "C")
     idx_set(tmp_path, "emnist-digits")
@@ -225,7 +225,7 @@ def test_cifars_binary_folder(tmp_path, files, names, coarse):
         np.c_[np.full((30, coarse), 9, np.uint8), Y, planes].tofile(folder / file)
     (folder / names).write_text("airplane\nautomobile\nbird\n\n")
     data = load(tmp_path)
-    np.testing.assert_array_equal(data.train.images, pictures)
+    np.testing.assert_array_equal(data.train.items, pictures)
     assert (data.classes[2], data.test.labels.tolist()) == ("bird", Y.tolist())
     (folder / files[1]).write_bytes(b"cut")
     with pytest.raises(InputError, match=f"{files[1]} is truncated"):

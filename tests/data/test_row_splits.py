@@ -52,7 +52,7 @@ def test_no_split_of_coin_flips_can_be_learnt(tmp_path):
         frame, keys = drawn_table(seed)
         frame.to_csv(path := tmp_path / f"{seed}.csv", index=False)
         splits = splits_of(path, 0.2, **keys)
-        (part,), x = splits.parts(), splits.images()
+        (part,), x = splits.parts(), splits.items()
         for rows in (part.test, part.val):
             leads.append(nearest_neighbour_lead(x, splits.labels, part.train, rows))
             shares = np.bincount(splits.labels[rows], minlength=3) / len(rows)
@@ -66,21 +66,21 @@ def test_copies_in_an_array_stay_on_one_side(tmp_path, shape):
     x, y = RNG.normal(size=(100, *shape)), RNG.integers(0, 2, 100)
     np.savez(tmp_path / "a.npz", x=np.r_[x, x], y=np.r_[y, y])
     splits = splits_of(tmp_path / "a.npz", 0.25, target=None)
-    (part,), firsts = splits.parts(), splits.images().reshape(200, -1)[:, 0]
+    (part,), firsts = splits.parts(), splits.items().reshape(200, -1)[:, 0]
     assert [len(set(firsts[rows])) for rows in (part.train, part.val, part.test)] == [60, 20, 20]
 
 
 def test_a_few_discrete_inputs_are_trained_and_scored_in_every_combination(tmp_path):
     frame = pd.DataFrame(RNG.integers(0, 2, (400, 3)), columns=[*"abc"])
     data = load(tmp_path / "t.csv", frame.assign(again=frame.a, label=frame.a ^ frame.b))
-    assert [len(np.unique(split.images, axis=0)) for split in (data.train, data.test)] == [8, 8]
+    assert [len(np.unique(split.items, axis=0)) for split in (data.train, data.test)] == [8, 8]
 
 
 def test_the_visits_of_a_patient_stay_together(tmp_path):
     frame = pd.DataFrame({"height": RNG.normal(size=60), "label": RNG.integers(0, 2, 60)})
     frame = frame.assign(patient_id=RNG.integers(0, 10**6, 60)).loc[np.arange(240) % 60]
     data = load(tmp_path / "t.csv", frame.assign(pulse=RNG.normal(size=240)))
-    assert not set(data.train.images[:, 0, 0, 0]) & set(data.test.images[:, 0, 0, 0])
+    assert not set(data.train.items[:, 0, 0, 0]) & set(data.test.items[:, 0, 0, 0])
 
 
 def test_overlap_of_a_users_splits_is_said_before_training_and_beside_the_score(cstar, tmp_path):
@@ -111,7 +111,7 @@ def test_nothing_is_fitted_to_the_validation_rows(tmp_path, name):
     np.savez(tmp_path / "a.npz", x=x, y=y)
     splits = splits_of(tmp_path / name, 0.5, target="label" if name == "t.csv" else None)
     train = splits.parts()[0].train
-    for values in (splits.images()[train], splits.labels[train]):
+    for values in (splits.items()[train], splits.labels[train]):
         np.testing.assert_allclose(values.mean(0), 0, atol=1e-5)
         np.testing.assert_allclose(values.std(0), 1, atol=1e-5)
 

@@ -228,10 +228,10 @@ def test_one_scale_shifts_nothing(tmp_path, scaling):
     data = pair(tmp_path, frame, frame[:5], scaling=scaling)
     values = frame.to_numpy()
     factor = np.sqrt((values[:, :3] ** 2).mean()) if scaling == "shared" else 1
-    np.testing.assert_allclose(data.train.images[:, 0, :, 0], values[:, :3] / factor, rtol=1e-6)
+    np.testing.assert_allclose(data.train.items[:, 0, :, 0], values[:, :3] / factor, rtol=1e-6)
     assert data.target.mean == [0]
 
 
 def test_tiny_values_are_not_rounded_away(tmp_path):
     np.savez(tmp_path / "a.npz", x=1e-5 * RNG.normal(size=(40, 4, 4)), y=COUNT[:40] % 2)
-    assert load(tmp_path / "a.npz", target=None).train.images.std() > 0.1
+    assert load(tmp_path / "a.npz", target=None).train.items.std() > 0.1

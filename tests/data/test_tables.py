@@ -77,9 +77,9 @@ def test_columns_are_encoded_from_the_training_rows_alone(tmp_path):
     test = pd.DataFrame({"LABEL": ["y", "n", None], "T": ["B", "c", "a"], "X": [103, "?", 0]})
     data, deviation = pair(tmp_path, train, test), np.std([1, 3, 5])
     expected = [[-2 / deviation, 1, 0, 1], [0, 0, 1, 1], [0, 1, 0, 0], [2 / deviation, 0, 0, 1]]
-    np.testing.assert_allclose(data.train.images[:, 0, :, 0], expected, rtol=1e-6)
+    np.testing.assert_allclose(data.train.items[:, 0, :, 0], expected, rtol=1e-6)
     expected = [[100 / deviation, 0, 1, 1], [0, 0, 0, 0]]
-    np.testing.assert_allclose(data.test.images[:, 0, :, 0], expected)
+    np.testing.assert_allclose(data.test.items[:, 0, :, 0], expected)
     assert (data.classes, data.test.labels.tolist()) == (("n", "y"), [1, 0])
     for said in ("filled 3 empty cells", "1 cell with a category", "1 test row without label"):
         assert said in describe_set(data)
@@ -94,7 +94,7 @@ def test_a_test_file_without_the_target_is_passed_over(tmp_path):
 def test_a_validation_file_is_used(tmp_path):
     FRAME[:6].to_csv(tmp_path / "valid.tsv", sep="\t", index=False)
     data = pair(tmp_path, FRAME, FRAME[6:9])
-    np.testing.assert_array_equal(data.val.images, data.train.images[:6])
+    np.testing.assert_array_equal(data.val.items, data.train.items[:6])
 
 
 def test_wine_has_classes_and_diabetes_has_values(tmp_path):
@@ -151,7 +151,7 @@ def test_rows_of_pixels_become_pictures(tmp_path, channels):
     stored = pictures.transpose(0, 3, 1, 2) if channels == "first" else pictures
     frame = pd.DataFrame(stored.reshape(10, -1)).assign(label=[*"ab"] * 5)
     data = pair(tmp_path, frame, frame[:4], shape=(4, 5, 3), channels=channels)
-    np.testing.assert_array_equal(data.train.images, pictures)
+    np.testing.assert_array_equal(data.train.items, pictures)
     for raw in (frame, tmp_path / "train.csv", stored, stored.reshape(10, -1)):
         np.testing.assert_allclose(data.inputs.prepare(raw), pictures / 255, atol=1e-6)
 
@@ -244,7 +244,7 @@ def test_rows_beyond_the_head_and_the_first_block_are_read_alike(tmp_path):
     dirty = frame.astype(object)
     dirty.loc[[17_000, 19_000], "x"] = " ? ", "19 000"
     data = pair(tmp_path, dirty, frame[:9000], keep=("x",))
-    inputs, rows = data.inputs, data.train.images[:, 0, :, 0]
+    inputs, rows = data.inputs, data.train.items[:, 0, :, 0]
     expected = frame.x.mask(frame.index == 17_000, inputs.mean[0])
     np.testing.assert_allclose(rows[:, 0] * inputs.scale[0] + inputs.mean[0], expected, atol=0.01)
     np.testing.assert_array_equal(rows[:, 1], data.train.labels)

@@ -73,7 +73,9 @@ def test_one_net_over_an_algebra(loaded):
 
 def test_sums_of_digits(loaded):
     record, net = loaded("DigitSums")
-    members, sums = (array[:100] for array in composed_run(*cell("DigitSums")).task.sets["test"])
+    members, sums = (
+        array[:100] for array in composed_run(*cell("DigitSums")).task.parts.data.sets["test"]
+    )
     sets = raw_test(0, 200)[0][members - 600]
     assert (net.predict(sets) == sums).mean() == record.metrics["accuracy"]
 
@@ -91,7 +93,7 @@ def test_pictures(loaded):
     record, net = loaded("PictureFitting")
     rows, columns = (np.indices((12, 12)) + 0.5) / 12
     pairs = zip(
-        composed_run(*cell("PictureFitting")).task.pictures / 255,
+        composed_run(*cell("PictureFitting")).task.parts.data.pictures / 255,
         net.predict(np.stack([columns, rows], axis=-1)),
         strict=True,
     )
@@ -103,7 +105,7 @@ def test_objects(loaded):
     record, net = loaded("SceneFitting")
     scores = [
         peak_signal_noise_ratio(truth / 255, view, data_range=1)
-        for number, scene in enumerate(composed_run(*cell("SceneFitting")).task.scenes)
+        for number, scene in enumerate(composed_run(*cell("SceneFitting")).task.parts.data.scenes)
         for truth, view in zip(
             scene.test.pictures, net.predict(scene.test.poses, submodel=number), strict=True
         )
@@ -113,7 +115,7 @@ def test_objects(loaded):
 
 def test_maps_of_functions(loaded, cstar):
     record, net = loaded("FunctionMaps")
-    splits = composed_run(*cell("FunctionMaps")).task.splits
+    splits = composed_run(*cell("FunctionMaps")).task.parts.data.splits
     for metric, (grid, x, y) in {"error": splits["test"], "fine_error": splits["fine"]}.items():
         found = net.predict(x[..., 0], **({"grid": grid} if metric == "fine_error" else {}))
         error = np.linalg.norm(found - y[..., 0]) / np.linalg.norm(y)
@@ -127,8 +129,7 @@ def test_maps_of_functions(loaded, cstar):
 
 def test_the_shallow_net(loaded):
     record, net = loaded("Universality")
-    x = np.random.default_rng([1, 1]).standard_normal((200, 2, 3, 3), np.float32)
-    truth = net.task._truth(x)
+    x, truth = net.model.target.examples(1, 200)
     error = np.linalg.norm(net.predict(x) - truth) / np.linalg.norm(truth)
     assert error == pytest.approx(record.metrics["error"], 1e-5)
 
@@ -163,7 +164,7 @@ def test_inputs_of_another_kind_are_refused(loaded, change, message):
 def test_a_released_run_loads_and_is_listed(cstar):
     shutil.copytree(FIXTURE / "finished", cstar.runs)
     (old,) = cstar.records()
-    x, y = composed_run("dataset.resolution=3").task.sets["digits"].test
+    x, y = composed_run("dataset.resolution=3").task.parts.data.splits.first.test
     levels = (255 * x.clip(0, 1)).round().astype(np.uint8)
     accuracy = (cs.load(old).predict(levels) == y.astype(str)).mean()
     assert accuracy == pytest.approx(old.metrics["ensemble"], abs=0.02)

@@ -51,7 +51,7 @@ def test_released_names_and_arguments_are_kept(listing):
     """A line is `module:name`, then its arguments; those with a * are given by keyword."""
     for line in listing.read_text().splitlines():
         name, *arguments = line.split()
-        thing = resolve_name(f"cstar_experiments.{name}")
+        thing = resolve_name(name)
         if arguments:
             now = inspect.signature(thing).parameters.values()
             ordered = [p.name for p in now if p.kind is not p.KEYWORD_ONLY and p.name != "self"]

@@ -52,6 +52,9 @@ def own_optimiser(text):
 
 
 MINE = """
+import math
+from dataclasses import replace
+from cstar_experiments.nets import SubmodelMLP
 import jax.numpy as jnp
 from cstar_experiments.tasks.classification import Classification
 from choices import NAME
@@ -69,4 +72,13 @@ class Inverted(Classification):
     def data(self):
         images, labels = super().data()
         return 255 - images, labels
+
+class Reinverted(Inverted):
+    def predictor(self, params):
+        stock = super().predictor(params)
+        return replace(stock, outputs=lambda x: stock.outputs(255 - x))
+
+class Shallow(Classification):
+    def network(self):
+        return SubmodelMLP(self.algebra, (math.prod(self.shape), self.classes))
 """

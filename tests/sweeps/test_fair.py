@@ -2,6 +2,7 @@
 
 import math
 import re
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -16,7 +17,7 @@ from cstar_experiments.nets.skip_mlp import SkipMLP
 from cstar_experiments.records.metrics import Metric
 from cstar_experiments.records.weights import load_weights
 from cstar_experiments.settings import Search
-from cstar_experiments.sweeps.search import Choice, next_step
+from cstar_experiments.sweeps.search import next_trials
 
 SEARCH = Search(seed=1000, init=["standard", "calibrated"], lr=[1e-4, 3e-4, 1e-3, 3e-3])
 FAIR = ("experiment=table1", "scale=smoke", "protocol=fair")
@@ -25,13 +26,19 @@ NARROW = (*ARM, "search.wide=false")
 EXPERIMENTS = sorted(p.stem for p in (ROOT / "conf/experiment").iterdir())
 
 
+class Choice(NamedTuple):
+    init: str | None = None
+    lr: float | None = None
+
+
 def searched(score, keys=("init", "lr"), better="higher"):
     scores = {}
     while True:
-        missing, winner = next_step(SEARCH, keys, scores, Metric("val", better))
+        missing, winner = next_trials(SEARCH, keys, scores, Metric("val", better))
         if not missing:
-            return winner, sorted({choice.lr for choice in scores}, key=lambda lr: lr or 0)
-        scores |= {choice: score(choice) for choice in missing}
+            rates = {trial.settings().get("lr") for trial in scores}
+            return winner and Choice(**winner.settings()), sorted(rates)
+        scores |= {trial: score(Choice(**trial.settings())) for trial in missing}
 
 
 @pytest.mark.parametrize(
@@ -121,14 +128,16 @@ def two_classes(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", ["Classification", "PackedImages", "TurnedDigits"])
-def test_a_curve_scores_the_classes_in_proportion_and_on_the_right_split(two_classes, name):
+def test_a_curve_scores_the_classes_in_proportion_and_on_the_right_split(
+    two_classes, monkeypatch, name
+):
     task, seen = composed_run(*cell(name, *two_classes)).task, []
 
-    def first_class(net, images, items, chunk):
+    def first_class(net, items, chunk):
         seen.append(items)
         return np.tile([1.0, 0.0], (len(items), 5, 1))
 
-    task._logits_of = first_class
+    monkeypatch.setattr("cstar_experiments.tasks.parts.labelled.in_chunks", first_class)
     params = jax.tree.map(
         lambda leaf: np.zeros(leaf.shape, np.float32), jax.eval_shape(task.init, jax.random.key(0))
     )
@@ -168,9 +177,9 @@ def test_training_takes_the_papers_length_or_2000_steps():
 def test_validation_views_are_not_trained_on(cstar):
     chairs = "experiment=table5", "scale=smoke", "dataset=simple_chairs", "submodels=1"
     whole, fair = (composed_run(*chairs, f"protocol={p}").task for p in ("paper", "fair"))
-    views = whole.scenes[0].train.poses
+    views = whole.parts.data.scenes[0].train.poses
     np.testing.assert_array_equal(fair.data().poses, views[:-5])
-    np.testing.assert_array_equal(fair.val[0].poses, views[-5:])
+    np.testing.assert_array_equal(fair.parts.data.val[0].poses, views[-5:])
     (record,) = cstar.train(*chairs, "protocol=fair")
     assert record.metrics["val_psnr"] == max(point["val_psnr"] for point in record.history())
 
@@ -189,7 +198,8 @@ def test_the_pooled_mlp_sees_the_batches_of_all_submodels(cstar):
 def test_shuffled_partners_leave_one_submodel_with_true_labels(cstar):
     keys = "experiment=controls", "scale=smoke", "partition=shuffled", "submodels=4"
     task = composed_run(*keys).task
-    truth, given = task.labels[task.subsets], task.data()[1][task.subsets]
+    data = task.parts.data
+    truth, given = data.splits.labels[data.subsets], task.data()[1][data.subsets]
     assert (given[0] == truth[0]).all() and (given[1:] == truth[1:]).mean() < 0.2
     np.testing.assert_array_equal(np.sort(given), np.sort(truth))
     records = cstar.train("-m", *keys, "init=standard", "lr=1e-2")

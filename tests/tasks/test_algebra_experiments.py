@@ -9,7 +9,6 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-from cstar_experiments.tasks.labelled_task import SAMPLES_IN_PROPORTION
 from hatchling.builders.wheel import WheelBuilder
 from omegaconf import OmegaConf
 from support.algebra_zoo import jit
@@ -20,6 +19,7 @@ from support.paths import ROOT
 from cstar_experiments.algebras import BlockDiagonal, Diagonal, Matrices
 from cstar_experiments.nets import submodel_loss
 from cstar_experiments.nets.convolutional_submodels import SubmodelCNN
+from cstar_experiments.tasks.parts.labelled import SAMPLES_IN_PROPORTION
 
 GRID = OmegaConf.load(ROOT / "conf/experiment/algebras.yaml").grid
 

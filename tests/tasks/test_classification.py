@@ -85,17 +85,17 @@ def test_users_own_data_under_an_awkward_name(cstar):
 
 def test_subsets_validation_and_test_items_are_apart():
     task = composed_run(*TINY, "val_size=100").task
-    (part,) = task.parts
-    items = [*task.subsets.ravel(), *part.val, *part.test]
+    (part,) = task.parts.data.sets
+    items = [*task.parts.data.subsets.ravel(), *part.val, *part.test]
     assert len(set(items)) == len(items) == 400 + 100 + 100
-    assert all((np.bincount(task.labels[row]) == 8).all() for row in task.subsets)
+    assert all((np.bincount(task.data()[1][row]) == 8).all() for row in task.parts.data.subsets)
     epoch = np.moveaxis(task.batches(16, 16), 0, 1).reshape(5, -1)
-    np.testing.assert_array_equal(np.sort(epoch), np.sort(task.subsets))
+    np.testing.assert_array_equal(np.sort(epoch), np.sort(task.parts.data.subsets))
 
 
 def test_table3_gives_each_data_set_five_submodels():
     task = composed_run("experiment=table3", "scale=smoke").task
-    for part, rows in zip(task.parts, np.split(task.subsets, 3), strict=True):
+    for part, rows in zip(task.parts.data.sets, np.split(task.parts.data.subsets, 3), strict=True):
         assert np.isin(rows, part.train).all()
 
 

@@ -59,13 +59,13 @@ def test_other_tasks_train_through_a_coupling(cstar, evaluate, task, coupling):
 
 
 def test_chunks_of_a_picture_add_up_to_its_gradient(monkeypatch):
-    monkeypatch.setattr("cstar_experiments.tasks.representation.CHUNK_BYTES", 5e4)
+    monkeypatch.setattr("cstar_experiments.tasks.parts.signals.CHUNK_BYTES", 5e4)
     task = composed_run(*cell("PictureFitting", "coupling=ring", "init=standard", "depth=2")).task
     arguments = jax.jit(task.init)(jax.random.key(0)), task.data(), None, jax.random.key(1)
     found = (jax.jit(f)(*arguments) for f in (task.loss_and_grad, jax.value_and_grad(task.loss)))
     for ours, whole in zip(*map(jax.tree.leaves, found), strict=True):
         np.testing.assert_allclose(ours, whole, atol=1e-6)
-    assert task.chunk < task.items
+    assert task.parts.model.chunk < task.parts.model.items
 
 
 @pytest.mark.slow
@@ -132,19 +132,6 @@ def test_the_documented_coupling_trains_and_a_wrong_one_is_refused(own, cstar, e
     found = evaluate(exported(record.folder, 1), x.reshape(len(x), -1) / 255)
     np.testing.assert_allclose(found, cs.load(record).outputs(x)[1], atol=1e-4)
     assert "changes another's" in cstar.refused(*STOCK, "--config-dir", "conf", "coupling=mixing")
-
-
-def test_a_tasks_own_key_called_coupling_stays_its_own(own):
-    own(
-        springs="from dataclasses import dataclass\n"
-        "from cstar_experiments.tasks.classification import *\n"
-        "@dataclass(frozen=True, kw_only=True)\n"
-        "class Keys(ClassificationSettings):\n coupling: float | str = 0.1\n"
-        "class Springs(Classification):\n settings_type = Keys\n"
-    )
-    for typed, value in {"seed=0": 0.1, "+coupling=0.3": 0.3, "coupling=weak": "weak"}.items():
-        task = composed_run(*STOCK, "task=springs.Springs", typed).task
-        assert task.settings.coupling == value and type(task.net).__name__ == "SubmodelMLP"
 
 
 def test_one_net_has_one_name_however_it_is_typed(cstar):

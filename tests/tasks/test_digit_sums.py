@@ -60,7 +60,9 @@ def test_no_test_or_validation_image_reaches_the_cnn_or_a_training_set(tmp_path)
 
     train, test = small(200), small(50, split=1)
     first = task("first", train, test)
-    ranges = {name: set(sets.members.ravel().tolist()) for name, sets in first.sets.items()}
+    ranges = {
+        name: set(sets.members.ravel().tolist()) for name, sets in first.parts.data.sets.items()
+    }
     assert ranges["train"] <= set(range(180)) and ranges["val"] <= set(range(180, 200))
     assert ranges["test"] <= set(range(200, 250))
 
@@ -70,16 +72,16 @@ def test_no_test_or_validation_image_reaches_the_cnn_or_a_training_set(tmp_path)
     assert (first.data()[200:] != other.data()[200:]).any(1).all()
     np.testing.assert_array_equal(first.batches(0, 20).members, other.batches(0, 20).members)
     changed = train[0].copy()
-    changed[first.order[180:]] = 0
+    changed[first.parts.data.rows[180:200]] = 0
     np.testing.assert_array_equal(
         first.data()[:180], task("val", (changed, train[1]), test).data()[:180]
     )
-    changed[first.order[0]] = 0
+    changed[first.parts.data.rows[0]] = 0
     assert (first.data()[1:180] != task("train", (changed, train[1]), test).data()[1:180]).any()
 
 
 def test_seeds_share_the_test_sets_and_not_the_training_sets():
-    first, second = (composed_run(*SMOKE, f"seed={seed}").task.sets for seed in (0, 1))
+    first, second = (composed_run(*SMOKE, f"seed={seed}").task.parts.data.sets for seed in (0, 1))
     np.testing.assert_array_equal(first["test"].members, second["test"].members)
     assert (first["train"].members != second["train"].members).mean() > 0.9
 

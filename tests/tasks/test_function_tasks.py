@@ -54,7 +54,7 @@ def test_the_solver_recovers_a_known_solution():
 
 
 def test_the_finer_grid_holds_the_test_functions_and_training_none_of_them():
-    splits = composed_run(*smoke("operators"), "val_size=3").task.splits
+    splits = composed_run(*smoke("operators"), "val_size=3").task.parts.data.splits
     fine, test = splits["fine"], splits["test"]
     assert len(fine.grid) == 4 * len(test.grid)
     between = (fine.outputs[:, 1::4] + fine.outputs[:, 2::4]) / 2
@@ -130,7 +130,9 @@ def test_a_file_may_hold_other_arrays_and_a_grid_in_float32(tmp_path):
     assert float(grid[-1]) > 2 * np.pi
     *source, _ = running_integrals(tmp_path / "pairs.npz", grid=grid, about={"solver": "mine"})
     task = composed_run(*smoke("operators"), *source, f"interval=[0,{2 * np.pi}]").task
-    np.testing.assert_allclose(task.functions.basis_at(task.splits["test"].grid)[-1], 1)
+    np.testing.assert_allclose(
+        task.settings.functions.basis_at(task.parts.data.splits["test"].grid)[-1], 1
+    )
 
 
 def test_subsets_of_a_sorted_file_come_from_all_of_it(tmp_path):
@@ -138,11 +140,11 @@ def test_subsets_of_a_sorted_file_come_from_all_of_it(tmp_path):
     arrays = dict.fromkeys(("x_train", "y_train", "x_test", "y_test"), numbered)
     source = *smoke("operators"), *running_integrals(tmp_path / "pairs.npz", **arrays)
     some = composed_run(*source, "train_size=32", "val_size=16", "test_size=16")
-    numbers = {name: pairs.inputs[:, 0, 0] for name, pairs in some.task.splits.items()}
+    numbers = {name: pairs.inputs[:, 0, 0] for name, pairs in some.task.parts.data.splits.items()}
     assert all(24 < own.mean() < 41 for own in numbers.values())
     assert not set(numbers["train"]) & set(numbers["val"])
     whole = composed_run(*source, "train_size=null", "test_size=null")
-    np.testing.assert_array_equal(whole.task.splits["train"].inputs[..., 0], numbered)
+    np.testing.assert_array_equal(whole.task.parts.data.splits["train"].inputs[..., 0], numbered)
     assert (some.revision, whole.revision) == (2, 1)
 
 

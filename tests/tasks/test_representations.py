@@ -4,13 +4,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from cstar_experiments.config.python import composed
 from jax.tree_util import Partial
 from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio
 from support.view_files import PICTURES, POSES, SIZE, learnit, srn, synthetic
 
 from cstar_experiments.algebras import BlockDiagonal, Diagonal, Matrices
+from cstar_experiments.config.compose import compose
 from cstar_experiments.data.scenes.cameras import Camera, orbit_pose, rays
 from cstar_experiments.errors import InputError
 from cstar_experiments.nets.fields import (
@@ -71,8 +71,9 @@ def test_a_split_batch_gives_the_loss_and_gradients_of_the_whole_literal_one(
     net = {"algebra": algebra, "submodels": algebra.size}
     net |= {"dropout": 0.2, "nonlinearity": "tanh"} if study else {}
     split, whole = build(tmp_path, **net, method=method), build(tmp_path, **net, method="literal")
-    split.chunk = 4
-    assert split.items > 2 * split.chunk and split.items % split.chunk
+    model = split.parts.model
+    model.chunk = 4
+    assert model.items > 2 * model.chunk and model.items % model.chunk
     with jax.enable_x64():
         arguments = random_weights(split, np.float64), *step_arguments(split)
         found = jax.jit(split.loss_and_grad)(*arguments)
@@ -95,10 +96,10 @@ def test_the_picture_loss_is_huber_plus_the_penalty_on_every_pixel(tmp_path):
     task = pictures(tmp_path, penalty=0.3)
     params = random_weights(task)
     rows, columns = np.indices((5, 5)).reshape(2, -1)
-    phases = np.stack([columns + 0.5, rows + 0.5], axis=1) / 5 @ task.frequencies
+    phases = np.stack([columns + 0.5, rows + 0.5], axis=1) / 5 @ task.parts.model.frequencies
     x = np.stack([np.hstack([np.sin(phases), np.cos(phases)])] * 2)
     diagonal, off_diagonal = jax.jit(task.net.apply)(params, x)
-    error = np.abs(diagonal - task.pictures.reshape(2, 25, 3) / 255)
+    error = np.abs(diagonal - task.parts.data.pictures.reshape(2, 25, 3) / 255)
     assert error.min() < 1 < error.max()
     expected = np.where(error < 1, error**2 / 2, error - 0.5) + 0.3 * off_diagonal
     loss = jax.jit(task.loss)(params, *step_arguments(task))
@@ -192,7 +193,7 @@ def test_a_dead_density_is_flagged_and_scores_as_white_on_the_held_out_views(tmp
 
 @pytest.mark.parametrize("choice", ["protocol=paper", "protocol=fair", "scale=smoke"])
 def test_the_default_density_has_a_gradient_where_the_net_is_negative(choice):
-    density = DENSITIES[composed("experiment=table5", choice)[0].density]
+    density = DENSITIES[compose("experiment=table5", choice).config.density]
     assert jax.grad(density)(-5.0) > 0
 
 
@@ -202,7 +203,7 @@ def test_without_data_the_built_in_chairs_are_used_and_named(tmp_path, capsys):
     task = SceneFitting(settings, tmp_path)
     assert "built-in chairs are used" in capsys.readouterr().err
     assert "Built-in" in task.notes[-1]
-    first, second = (scene.train.pictures for scene in task.scenes)
+    first, second = (scene.train.pictures for scene in task.parts.data.scenes)
     assert first.min() < 200 and (first != second).any()
     # Data that was asked for, or is there but unusable, is never replaced.
     with pytest.raises(InputError, match="lost does not exist"):
@@ -220,8 +221,8 @@ def test_the_first_pictures_by_name_are_used(tmp_path):
     (tmp_path / "d.jpg").write_text("corrupt, but not among the first")
     own = {"dataset": Dataset(name="custom", path=tmp_path), "resolution": SIZE}
     task = pictures(tmp_path, **own)
-    assert (task.names, task.notes) == (["a.BMP", "b.png"], ())
-    np.testing.assert_array_equal(task.pictures, PICTURES[[1, 0]])
+    assert (task.data_names, task.notes) == ({"custom": ["a.BMP", "b.png"]}, [])
+    np.testing.assert_array_equal(task.parts.data.pictures, PICTURES[[1, 0]])
     (tmp_path / "a.BMP").unlink()
     assert pictures(tmp_path, **own).fingerprints != task.fingerprints
     with pytest.raises(InputError, match="d.jpg is corrupt"):

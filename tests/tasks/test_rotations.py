@@ -91,7 +91,7 @@ def test_a_trained_net_is_invariant_to_turns_and_scores_as_recorded(shared_run, 
         assert_equivariant(net.scores, DihedralGroup(4), x, "picture", "invariant")
 
     task = composed_run(*cell("RotatedImages")).task
-    (images, labels), items = task.data(), task.parts[0].test
+    (images, labels), items = task.data(), task.parts.data.rows.test
     right = []
     for angles in np.random.default_rng(0).uniform(0, 360, (2, len(images))):
         turned = jit(each_turned)(images[items].astype(np.float32), angles[items])

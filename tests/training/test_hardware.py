@@ -28,7 +28,9 @@ def test_chunks_follow_the_cards_memory(monkeypatch):
     for memory in (4e9, 8e9, float("inf")):
         assume(monkeypatch, memory=memory)
         chunks.append(
-            composed_run("experiment=image2d", "dataset=photos", "submodels=2").task.chunk
+            composed_run(
+                "experiment=image2d", "dataset=photos", "submodels=2"
+            ).task.parts.model.chunk
         )
     assert chunks[0] < chunks[1] == chunks[2] and chunks[1] < 3 * chunks[0]
 

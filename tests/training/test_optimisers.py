@@ -264,7 +264,7 @@ def own_muon(learning_rate):
     [
         ("Classification", "optax.contrib.muon"),
         ("PackedImages", "optax.contrib.muon"),  # Its biases have two axes, and its kernels three.
-        ("Classification", "test_optimisers.own_muon"),
+        ("Classification", f"{__name__}.own_muon"),
     ],
 )
 def test_muon_is_refused_where_it_would_miss_the_kernels(cstar, task, target):
@@ -283,7 +283,7 @@ def kernel_axes(params):
 @pytest.mark.slow
 def test_muon_trains_an_algebras_kernels_once_it_knows_their_axes(cstar):
     text = "_target_: optax.contrib.muon\nmuon_weight_dimension_numbers: "
-    text += "{_target_: test_optimisers.kernel_axes, _partial_: true}"
+    text += f"{{_target_: {__name__}.kernel_axes, _partial_: true}}"
     keys = *cell("PackedImages", "steps=1", "curve_points=1"), "wandb.mode=disabled"
     record = cs.run(*keys, *own_optimiser(text))
     start = composed_run(*keys).task.init(jax.random.key(0))

@@ -32,7 +32,6 @@ from cstar_experiments.tasks.parts.scores import disagreement, probability_score
 @dataclass(frozen=True, kw_only=True)
 class OwnKeys(Settings):
     weight_decay: float = 0.25
-    optimizer: str = "mine"
 
 
 class OwnDecay(Bowl):
@@ -114,10 +113,10 @@ def test_a_wrong_optimiser_is_refused(cstar, text, message):
     assert message in cstar.refused(*BOWL, *own_optimiser(text))
 
 
-@pytest.mark.parametrize(("typed", "decay"), [((), 0.25), (("+weight_decay=0.5",), 0.5)])
-def test_a_key_that_a_users_task_had_first_stays_its_own(cstar, typed, decay):
+@pytest.mark.parametrize(("typed", "decay"), [((), 0.25), (("weight_decay=0.5",), 0.5)])
+def test_a_key_that_a_task_declares_is_not_applied_by_the_loop_too(cstar, typed, decay):
     record = cs.run(*BOWL, f"task={__name__}.OwnDecay", *typed)
-    assert (record.config["weight_decay"], record.config["optimizer"]) == (decay, "mine")
+    assert record.config["weight_decay"] == decay
     found = load_weights(record.folder)["params"]["w"]
     np.testing.assert_allclose(found, descended(optax.adam(LR)), 1e-5)
 

@@ -38,7 +38,10 @@ def warm(source, tmp_path, frame, *more):
 
 def rows_of(task, split):
     """By their first two numbers in the file's units, whatever scales the run has."""
-    inputs, x = task.sets["custom"].inputs, task.data()[0][getattr(task.parts[0], split)]
+    inputs, x = (
+        task.parts.data.splits.first.inputs,
+        task.data()[0][getattr(task.parts.data.sets[0], split)],
+    )
     return set(map(tuple, (x * np.array(inputs.scale) + inputs.mean)[:, :2].round(5)))
 
 
@@ -66,7 +69,7 @@ def test_a_users_test_file_loses_the_rows_that_the_source_trained_on(source, tmp
     pd.concat([PLANTED[:50], PLANTED[:50].assign(b=9)]).to_csv(folder / "test.csv", index=False)
     overrides = keys(folder / "train.csv", PLANTED[50:], f"init_from={source.folder}")
     task = composed_run(*overrides, f"dataset.path={folder}").task
-    assert 50 < len(task.parts[0].test) < 70 and "passed over" in task.data_summary
+    assert 50 < len(task.parts.data.sets[0].test) < 70 and "passed over" in task.data_summary
 
 
 def test_columns_and_classes_are_matched_by_name(source, tmp_path):
@@ -84,7 +87,7 @@ def test_groups_keep_their_submodels(tmp_path):
     net = (grouped, "algebra=diagonal", "submodels=3", "steps=1", f"runs_dir={tmp_path}")
     source = cs.run(*keys(tmp_path / "t.csv", frame, *net))
     task = warm(source.folder, tmp_path, frame.replace({"blue": "yellow"}), *net)
-    assert task.sets["custom"].groups.names == ["yellow", "green", "red"]
+    assert task.parts.data.splits.first.groups.names == ["yellow", "green", "red"]
 
 
 @pytest.mark.parametrize(
@@ -125,7 +128,7 @@ def test_no_chain_of_warm_starts_scores_a_seen_row(tmp_path):
             dataset = LabelledDataset(name="custom", path=path, target="label", **own)
             splits = Splits(dataset, tmp_path, Purpose(0.2, source=run))
             run = StoredRun({}, splits.about(), {}, False, splits.seen())
-            (part,), x, y = splits.parts(), splits.images(), splits.labels
+            (part,), x, y = splits.parts(), splits.items(), splits.labels
             remembered.append((x[part.train], y[part.train]))
         known_x, known_y = map(np.concatenate, zip(*remembered, strict=True))
         x, y, train = np.r_[x, known_x], np.r_[y, known_y], len(y) + np.arange(len(known_y))

@@ -29,7 +29,7 @@ class Split(NamedTuple):
 
     #: items × height × width × channels: uint8, or float32 that is already scaled. A row of a
     #: table has height 1 and one channel.
-    images: np.ndarray
+    items: np.ndarray
     #: int32 positions in `LabelledSet.classes`; or items × outputs, in standard units.
     labels: np.ndarray
 
@@ -69,7 +69,7 @@ class LabelledSet:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.train.images.shape[1:]
+        return self.train.items.shape[1:]
 
     @property
     def are_measurements(self) -> bool:
@@ -173,13 +173,13 @@ def resized_set(data: LabelledSet, resolution: int | None, source: object) -> La
             "pixels, give dataset.shape=[height,width] too."
         )
     count = sum(len(split.labels) for split in data.splits.values())
-    each = resolution**2 * data.shape[2] * data.train.images.itemsize
+    each = resolution**2 * data.shape[2] * data.train.items.itemsize
     require(3 * count * each, f"{count:,} pictures of that size", "Lower dataset.resolution")
     train, test, *val = (
         Split(np.stack([resized(image, resolution) for image in images]), labels)
         for images, labels in data.splits.values()
     )
-    inputs = replace(data.inputs, shape=train.images.shape[1:], resolution=resolution)
+    inputs = replace(data.inputs, shape=train.items.shape[1:], resolution=resolution)
     return replace(data, train=train, test=test, val=val[0] if val else None, inputs=inputs)
 
 

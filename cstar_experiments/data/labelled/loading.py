@@ -30,7 +30,7 @@ class Purpose(NamedTuple):
     #: Whether the model is a user's.
     own_model: bool = False
     #: The run that `init_from` names.
-    source: StoredRun | None = None
+    warm_start: StoredRun | None = None
     #: A run without a `rows.npz`, whose split and encoding are to be reproduced.
     replayed: StoredRun | None = None
 
@@ -47,8 +47,8 @@ def load_labelled(
     is_built_in = dataset.path is None and dataset.name in ("digits", *OFFICIAL)
     if purpose.replayed:
         data = replayed_set(source, dataset.name, purpose.replayed, purpose.val_size)
-    elif purpose.source:
-        data = _load_for_warm_start(source, dataset.name, purpose, purpose.source, is_built_in)
+    elif purpose.warm_start:
+        data = _load_for_warm_start(source, dataset.name, purpose, purpose.warm_start, is_built_in)
     else:
         data = _load_fresh(source, purpose.val_size, purpose.own_model, is_built_in)
     _refuse_misplaced(dataset.name, source.path, data)

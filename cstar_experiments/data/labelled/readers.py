@@ -95,7 +95,7 @@ FORMATS = [
 ]
 
 
-def read_place(place: Path, keys: LabelledDataset) -> Examples:
+def read_path(place: Path, keys: LabelledDataset) -> Examples:
     """Reads a file or a folder with the first of `FORMATS` that matches it.
 
     If none does, a folder is tried as class folders and a file as an `.npz`, whose readers say

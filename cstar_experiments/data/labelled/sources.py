@@ -15,7 +15,7 @@ from cstar_experiments.data.labelled import idx
 from cstar_experiments.data.labelled.array_inputs import array_examples
 from cstar_experiments.data.labelled.examples import Examples
 from cstar_experiments.data.labelled.keys import ARRAY_KEYS, TABLE_KEYS, LabelledDataset
-from cstar_experiments.data.labelled.readers import read_place, refuse_keys
+from cstar_experiments.data.labelled.readers import read_path, refuse_keys
 from cstar_experiments.errors import InputError
 
 #: How long a host may stay silent.
@@ -72,7 +72,7 @@ def read_source(source: Source) -> Examples:
         digits = load_digits()
         return array_examples("scikit-learn's digits", {"train": (digits.images, digits.target)})
     with _reading(source.path):
-        return read_place(source.path, source.keys)
+        return read_path(source.path, source.keys)
 
 
 @contextmanager

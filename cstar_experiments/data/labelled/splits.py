@@ -21,7 +21,7 @@ CURVE_ITEMS = 1000
 
 
 class Part(NamedTuple):
-    """One data set. Its items are rows of `Splits.images` and `Splits.labels`."""
+    """One data set. Its items are rows of `Splits.items` and `Splits.labels`."""
 
     name: str
     #: The sub-models that train on it.
@@ -34,7 +34,7 @@ class Part(NamedTuple):
 class Splits:
     """One data set or several, with all their items numbered as the rows of one array.
 
-    `images()` and `labels` hold the items, and `parts` says which belong to each set and split.
+    `items()` and `labels` hold the items, and `parts` says which belong to each set and split.
     """
 
     def __init__(
@@ -54,7 +54,7 @@ class Splits:
         if len(self.sets) > 1:
             self._check_combinable()
         self.labels = np.concatenate([split.labels for split in self._all_splits()])
-        self.nbytes = sum(split.images.nbytes for split in self._all_splits())
+        self.nbytes = sum(split.items.nbytes for split in self._all_splits())
         self.strata = Strata.of(np.zeros(len(self.labels), int) if first.target else self.labels)
         self.owners = None
         if first.groups:
@@ -85,9 +85,9 @@ class Splits:
         each = [data.seen() for data in self.sets.values()]
         return SeenRows(joined(one.trained for one in each), joined(one.validated for one in each))
 
-    def images(self) -> np.ndarray:
+    def items(self) -> np.ndarray:
         """All items' inputs, in the order of `labels`: uint8 if every set is, or else float32."""
-        arrays = [split.images for split in self._all_splits()]
+        arrays = [split.items for split in self._all_splits()]
         mixed = len({array.dtype for array in arrays}) > 1
         return np.concatenate([scaled(array) if mixed else array for array in arrays])
 

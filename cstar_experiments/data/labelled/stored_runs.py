@@ -54,10 +54,10 @@ class StoredRun:
         by_set = self.details.get("classes", {})
         theirs = by_set.get(name) or next(iter(by_set.values()), ())
         if examples.classes:
-            classes, places = in_places(examples.classes, theirs)
+            classes, places = aligned_names(examples.classes, theirs)
             examples = replace(examples, classes=classes, targets=places[examples.targets])
         if examples.groups:
-            groups, places = in_places(examples.groups, self.details.get("groups", ()))
+            groups, places = aligned_names(examples.groups, self.details.get("groups", ()))
             examples = replace(examples, groups=groups, owners=places[examples.owners])
         return examples
 
@@ -116,13 +116,13 @@ class StoredRun:
             )
 
 
-def in_places(names: Sequence[str], theirs: Sequence[str]) -> tuple[list[str], np.ndarray]:
+def aligned_names(names: Sequence[str], theirs: Sequence[str]) -> tuple[list[str], np.ndarray]:
     """Reorders `names` to match `theirs`. Returns the new list, and each name's position in it.
 
     Names match exactly, or else ignoring case. The others fill the positions that are left. Lists
     of different lengths stay as they are, since the weights then do not fit anyway.
 
-    >>> in_places(["b", "c", "d"], ["a", "b", "c"])[0]
+    >>> aligned_names(["b", "c", "d"], ["a", "b", "c"])[0]
     ['d', 'b', 'c']
     """
     if len(names) != len(theirs):

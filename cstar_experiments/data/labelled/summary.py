@@ -106,7 +106,7 @@ def _shown_items(data: LabelledSet, split: Split, count: int) -> dict[int, str]:
 def _draw_pictures(panel: Any, data: LabelledSet, split: Split, count: int) -> None:
     grid = panel.add_gridspec(count // _ACROSS, _ACROSS)
     chosen = _shown_items(data, split, count)
-    pictures = scaled(split.images[list(chosen)])
+    pictures = scaled(split.items[list(chosen)])
     low = min(pictures.min(), 0)
     for place, (picture, label) in enumerate(zip(pictures, chosen.values(), strict=True)):
         shown = picture[..., :3] if picture.shape[2] >= 3 else picture[..., 0]
@@ -122,7 +122,7 @@ def _draw_rows(panel: Any, data: LabelledSet, split: Split, count: int) -> None:
     meanings = inputs.columns.inputs() if inputs.columns else [(name, "") for name in names]
     cells, gapped = [], len(inputs.columns.gapped) if inputs.columns else 0
     for item, label in _shown_items(data, split, count).items():
-        row = scaled(split.images[item]).ravel()
+        row = scaled(split.items[item]).ravel()
         # Rounding hides what float32 has added to a zero.
         row = (row * np.array(inputs.scale or inputs.divisor) + np.array(inputs.mean or 0)).round(5)
         shown = dict.fromkeys(names, "")

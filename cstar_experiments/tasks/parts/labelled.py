@@ -114,7 +114,7 @@ def read_splits(
     purpose = Purpose(
         settings.val_size if val_size is None else val_size,
         own_model=bool(getattr(getattr(settings, "model", None), "build", None)),
-        source=stored_run(settings.source_run),
+        warm_start=stored_run(settings.source_run),
         replayed=stored_run(settings.replayed_run),
     )
     splits = Splits(settings.dataset, data_dir, purpose)

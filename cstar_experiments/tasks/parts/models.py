@@ -77,8 +77,8 @@ def coupling_of(settings: Any, federated: bool = False) -> Coupling | None:
     node = settings.coupling
     if node == DENSE:
         return None
-    if "_target_" not in node:
-        raise InputError("This coupling has no _target_. The dense one takes no arguments.")
+    if not isinstance(node, dict) or "_target_" not in node:
+        raise InputError(f"coupling is {node}, with no _target_. The dense one takes no arguments.")
     kind, name = imported("coupling", node["_target_"]), node.get("name", node["_target_"])
     arguments = {k: v for k, v in node.items() if k not in ("_target_", "name", "source")}
     try:

@@ -87,7 +87,7 @@ class SingleData(DataPart):
         return self.splits.scored(self.rows, curve)
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.splits.images(), self.splits.labels
+        return self.splits.items(), self.splits.labels
 
     def draw(self, start: int, count: int) -> np.ndarray:
         s = self.settings

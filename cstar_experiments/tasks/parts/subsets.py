@@ -79,7 +79,7 @@ class SubsetData(DataPart):
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
         """All items, flattened. Under `partition=shuffled`, only the first sub-model of each data
         set has true labels."""
-        items, labels = self.splits.images(), self.splits.labels.copy()
+        items, labels = self.splits.items(), self.splits.labels.copy()
         if self.settings.partition == "shuffled":
             rng = np.random.default_rng([self.settings.seed, 2])
             for part in self.sets:

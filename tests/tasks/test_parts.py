@@ -1,0 +1,50 @@
+"""Every experiment is a choice of parts."""
+
+import inspect
+import pkgutil
+
+import jax.numpy as jnp
+import pytest
+from support.cells import TASKS, cell
+from support.commands import composed_run
+
+from cstar_experiments import tasks
+from cstar_experiments.tasks.parts.composed import ComposedTask, DataPart, ModelPart, Scorer
+from cstar_experiments.tasks.parts.submodel_task import SubmodelTask
+from cstar_experiments.training.task import Task
+
+#: Their methods are abstract, or defaults that are there to be replaced.
+INTERFACES = (Task, DataPart, ModelPart, Scorer)
+
+
+def classes():
+    for found in pkgutil.walk_packages(tasks.__path__, "cstar_experiments.tasks."):
+        for kind in vars(pkgutil.resolve_name(found.name)).values():
+            is_its_own = inspect.isclass(kind) and kind.__module__ == found.name
+            if is_its_own and issubclass(kind, INTERFACES) and kind not in INTERFACES:
+                yield kind
+
+
+@pytest.mark.parametrize("kind", list(classes()))
+def test_no_class_overrides_a_working_method(kind):
+    for base in kind.mro()[1:]:
+        if base not in INTERFACES and issubclass(base, INTERFACES):
+            methods = {name for name, value in vars(base).items() if inspect.isfunction(value)}
+            assert methods & vars(kind).keys() <= {"__init__", *base.__abstractmethods__}
+
+
+def test_no_experiment_derives_from_another():
+    experiments = [kind for kind in classes() if kind.__name__ in TASKS]
+    assert len(experiments) == len(TASKS)
+    assert all(kind.__bases__ in ((ComposedTask,), (SubmodelTask,)) for kind in experiments)
+
+
+@pytest.mark.parametrize("name", ["ConvolutionalClassification", "Sensitivity", "Sharing"])
+def test_a_subclass_of_any_task_with_submodels_may_have_its_own_network(name, data_dir):
+    stock = composed_run(*cell(name)).task
+
+    class Own(type(stock)):
+        def network(self):
+            return super().network().clone(activation=jnp.sin)
+
+    assert Own(stock.settings, data_dir).parts.model.net.activation is jnp.sin
