@@ -1,21 +1,34 @@
-"""A run's spec: its config, resolved and checked once. Nothing after it sees Hydra."""
+"""A run's spec: its config, resolved and checked once. Nothing after it sees Hydra.
+
+The data and the coupling decide some settings. Such a derived value fills a key that is null, and
+the config files refer to it as `derived.KEY`. So a value that a user gives is never overruled.
+"""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from cstar_experiments.algebras.matrices import MAX_SIZE
+from cstar_experiments.config.arguments import group_files
 from cstar_experiments.config.components import algebra_record, settings_from
 from cstar_experiments.config.compose import Composed
-from cstar_experiments.config.derived import with_derived
 from cstar_experiments.config.keys import CHOICES
-from cstar_experiments.config.values import names, validated, values_of
+from cstar_experiments.config.values import hints, names, validated, values_of
 from cstar_experiments.data.edge_lists import numbered_edges, read_edges
+from cstar_experiments.data.labelled.loading import is_official, load_examples
+from cstar_experiments.data.labelled.stored_runs import aligned_names
 from cstar_experiments.errors import InputError
+from cstar_experiments.records.record import read_record
 from cstar_experiments.records.weights import run_folder
 from cstar_experiments.settings import Options, Search, Training, default_data_dir
+from cstar_experiments.tasks.parts.labelled import LabelledSettings
+from cstar_experiments.tasks.parts.models import coupling_class
 from cstar_experiments.training.task import Task
+
+#: These come with a package, and so have no files for a path to replace.
+_WITHOUT_FILES = ("digits", "photos", "simple_chairs")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +70,7 @@ def resolve(composed: Composed) -> Spec:
     """Raises `InputError` for a value that is of the wrong type or out of range."""
     kind, options = composed.task_class, _options(composed.config)
     data_dir = (options.data_dir or default_data_dir()).expanduser()
-    composed, groups = with_derived(composed, data_dir)
+    composed, groups = _with_derived(composed, data_dir)
     cfg, raw_algebra = composed.config, composed.raw.get("algebra")
     nodes = _nodes(cfg, kind, groups)
     settings = settings_from(kind, nodes, raw_algebra)
@@ -138,3 +151,53 @@ def _blocks(blocks: Any, submodels: Any) -> Any:
     if blocks < 1 or submodels % blocks:
         raise InputError(f"blocks is {blocks}, but must divide submodels, which is {submodels}.")
     return [blocks] * (submodels // blocks)
+
+
+def _with_derived(composed: Composed, data_dir: Path) -> tuple[Composed, Sequence[str]]:
+    """The config with its derived values, and the data's groups in the order of their sub-models.
+
+    It reads a labelled data set at `dataset.path`, and no other data.
+    """
+    cfg, settings_type = composed.config, composed.task_class.settings_type
+    path, raw = cfg.dataset.get("path"), dict(composed.raw)
+    derived: dict[str, Any] = {}
+    groups: Sequence[str] = ()
+    # The calibration was fitted to the paper's data and net. Elsewhere it is a handicap.
+    is_papers = not path and coupling_class(cfg) is None
+    if not is_papers and not cfg.get("init_from") and "_target_" not in cfg.model:
+        derived["init"] = "standard"
+    if path and not cfg.dataset.get("parts"):
+        path, name = Path(str(path)).expanduser(), cfg.dataset.get("name")
+        is_named_right = path.resolve() == (data_dir / str(name)).resolve()
+        if issubclass(settings_type, LabelledSettings):
+            # The task reports bad data, unless it is a subclass that reads the data its own way.
+            with suppress(InputError):
+                node = values_of(cfg, settings_type)["dataset"] | {"path": path}
+                dataset = validated(hints(settings_type)["dataset"], node)
+                examples = load_examples(dataset, data_dir)
+                derived |= settings_type.derived_from(examples)
+                groups = _in_source_order(examples.groups, cfg.get("init_from"))
+                is_named_right |= is_official(dataset, data_dir)
+        if _borrows_a_name(composed, is_named_right):
+            raw["dataset"] = raw["dataset"] | {"name": "custom"}
+    raw |= {key: value for key, value in derived.items() if key in raw and raw[key] is None}
+    raw["derived"] = derived
+    return (composed if raw == composed.raw else replace(composed, raw=raw)), groups
+
+
+def _in_source_order(groups: Sequence[str], init_from: Any) -> Sequence[str]:
+    """A warm start keeps each group at the sub-model that it had."""
+    if not (groups and init_from):
+        return groups
+    return aligned_names(groups, read_record(run_folder(str(init_from))).details.get("groups", ()))[
+        0
+    ]
+
+
+def _borrows_a_name(composed: Composed, is_named_right: bool) -> bool:
+    """Whether the data would go by the name of one of our sets, which nobody asked for."""
+    dataset = composed.config.dataset
+    if dataset.get("name") in _WITHOUT_FILES or dataset.get("target"):
+        return True
+    is_typed = not composed.typed.isdisjoint({"dataset", "dataset.name"})
+    return dataset.get("name") in group_files("dataset") and not (is_named_right or is_typed)

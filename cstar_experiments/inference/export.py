@@ -16,8 +16,7 @@ from cstar_experiments.errors import InputError
 from cstar_experiments.inference.loading import Trained
 from cstar_experiments.layers.activations import nonlinearity
 from cstar_experiments.nets.couplings import CoupledNet
-from cstar_experiments.nets.couplings.folding import folded
-from cstar_experiments.nets.standalone import as_arrays, standalone
+from cstar_experiments.nets.standalone import as_arrays, folded, standalone
 from cstar_experiments.nets.submodel_methods import SkipLayer
 from cstar_experiments.nets.submodel_mlp import SubmodelMLP
 from cstar_experiments.records.files import writing

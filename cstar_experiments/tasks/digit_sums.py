@@ -21,7 +21,6 @@ from cstar_experiments.data.labelled.targets import typed
 from cstar_experiments.errors import InputError, unknown
 from cstar_experiments.nets.calling import evaluated, mode
 from cstar_experiments.nets.deepsets import DeepSet
-from cstar_experiments.nets.digit_cnn import FEATURES
 from cstar_experiments.nets.group_net import GroupNet
 from cstar_experiments.records.metrics import Metric, on_splits
 from cstar_experiments.settings import (
@@ -42,7 +41,12 @@ from cstar_experiments.tasks.parts.composed import (
     Parts,
     Scorer,
 )
-from cstar_experiments.tasks.parts.digit_features import Features, cached_features, read_digits
+from cstar_experiments.tasks.parts.digit_features import (
+    FEATURES,
+    Features,
+    cached_features,
+    read_digits,
+)
 from cstar_experiments.tasks.parts.labelled import (
     DESCRIPTION_KEYS,
     Description,

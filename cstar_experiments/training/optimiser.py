@@ -11,8 +11,7 @@ from jax import Array
 from cstar_experiments.errors import InputError
 from cstar_experiments.settings import Training
 from cstar_experiments.training.optimiser_file import LINE_SEARCHES, OptimiserFile
-from cstar_experiments.training.schedules import SCHEDULES, warmed_up
-from cstar_experiments.training.task import Params, Task
+from cstar_experiments.training.task import SCHEDULES, Params, Task
 
 #: The transformations that compare the gradient with the loss along their step.
 SEARCHES = {*LINE_SEARCHES, "lbfgs"}
@@ -103,3 +102,13 @@ class Optimiser:
         if self.l2 and self.file.parts & SIZED_BY_LOSS:
             return loss + self.l2 / 2 * optax.tree.norm(params, squared=True)
         return loss
+
+
+def warmed_up(
+    schedule: Callable[[Array], Array | float], step: Array, steps: int, warmup: int
+) -> Array | float:
+    """Rises linearly over `warmup` steps. The whole `schedule` then runs in the steps left."""
+    if not warmup:
+        return schedule(step)
+    stretched = jnp.maximum(step - warmup, 0) * (steps / (steps - warmup))
+    return jnp.minimum((step + 1) / warmup, 1) * schedule(stretched)

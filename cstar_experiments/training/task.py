@@ -8,17 +8,23 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from cstar_experiments.errors import InputError
 from cstar_experiments.records.metrics import Metric, undeclared
 from cstar_experiments.settings import Settings
-from cstar_experiments.training.schedules import SCHEDULES
 
 #: Nested dictionaries of arrays, as Flax's `init` returns them.
 Params = Any
 S = TypeVar("S", bound=Settings)
+#: Factors on the learning rate, as functions of the share of training that is done.
+SCHEDULES: dict[str, Callable[[Array], Array | float]] = {
+    "constant": lambda done: 1.0,
+    "linear": lambda done: 1 - done,
+    "cosine": lambda done: (1 + jnp.cos(jnp.pi * done)) / 2,
+}
 
 
 class Cost(NamedTuple):

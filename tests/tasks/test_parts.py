@@ -2,12 +2,16 @@
 
 import inspect
 import pkgutil
+import re
 
 import jax.numpy as jnp
 import pytest
 from support.cells import TASKS, cell
 from support.commands import composed_run
+from support.generated import raw_test
+from support.paths import ROOT
 
+import cstar_experiments as cs
 from cstar_experiments import tasks
 from cstar_experiments.tasks.parts.composed import ComposedTask, DataPart, ModelPart, Scorer
 from cstar_experiments.tasks.parts.submodel_task import SubmodelTask
@@ -48,3 +52,16 @@ def test_a_subclass_of_any_task_with_submodels_may_have_its_own_network(name, da
             return super().network().clone(activation=jnp.sin)
 
     assert Own(stock.settings, data_dir).parts.model.net.activation is jnp.sin
+
+
+def test_the_manuals_task_trains_and_loads(own, cstar):
+    page = (ROOT / "docs/architecture.md").read_text("utf-8")
+    own(
+        plain=re.search(r"```python\n(.*?)```", page, re.DOTALL)[1],
+        experiment__plain="# @package _global_\ntask: plain.Plain\nlr: 1e-2\nsteps: 200",
+    )
+    (record,) = cstar.train(
+        "--config-dir=conf", "experiment=plain", "dataset=mnist", "test_size=100"
+    )
+    x, y = raw_test(0)
+    assert (cs.load(record).predict(x) == y).mean() == record.metrics["accuracy"] > 0.9

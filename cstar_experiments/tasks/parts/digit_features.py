@@ -6,18 +6,17 @@ import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from filelock import FileLock
-from jax import Array
-from jaxtyping import Float, Int
+from jaxtyping import Array, Float, Int
 
 from cstar_experiments.data.batches import in_chunks, shuffled_batches
 from cstar_experiments.data.generated.digit_sets import DIGITS
 from cstar_experiments.data.labelled.inputs import scaled
-from cstar_experiments.nets.digit_cnn import DigitCNN
 from cstar_experiments.records.files import replacing
 from cstar_experiments.records.weights import by_path, nested
 from cstar_experiments.settings import cache_dir
@@ -25,7 +24,26 @@ from cstar_experiments.training.task import Params
 
 #: Part of a cached file's name. Raised whenever the file's layout or the CNN's recipe changes.
 FORMAT = 2
-BATCH_SIZE = 64
+BATCH_SIZE, FEATURES = 64, 32
+
+
+class DigitCNN(nn.Module):
+    """Two strided convolutions, a dense layer of 32 features, and a classifier to train them."""
+
+    classes: int
+
+    @nn.compact
+    def __call__(
+        self, images: Float[Array, "batch height width channels"]
+    ) -> tuple[Float[Array, "batch features"], Float[Array, "batch classes"]]:
+        """The features, taken before their ReLU, and the logits."""
+        x = images
+        for channels in (16, 32):
+            x = nn.relu(nn.Conv(channels, (5, 5), strides=2)(x))
+        features = nn.Dense(FEATURES)(x.reshape(len(x), -1))
+        return features, nn.Dense(self.classes)(nn.relu(features))
+
+
 CNN = DigitCNN(DIGITS)
 
 
