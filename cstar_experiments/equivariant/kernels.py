@@ -154,7 +154,7 @@ def _sparse_product(
     terms: list[list[tuple[float, Array]]] = [[] for _ in x]
     for (a, b, c), column in zip(symmetry.paths, _columns(weights), strict=True):
         # Broadcast once for the path, so that its gradient is one sum over the rows, not several.
-        weight = jnp.broadcast_to(column, x[0].shape)
+        weight = column @ jnp.ones((1, x[0].shape[1]), column.dtype)
         for k in components[c]:
             pairs = [(i, j) for i in components[a] for j in components[b] if constants[i, j, k]]
             if pairs:

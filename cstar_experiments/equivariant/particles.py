@@ -2,7 +2,7 @@
 
 Over Cl(3,0) it is the n-body net of Ruhe, Brandstetter and Forré (2023). It stays in the layout of
 `kernels` from its first layer to its last. The rows of the points' features are ordered as
-(points, batch), and those of the edges as (points − 1, points, batch): edge (s, i) leads to point i
+(batch, points), and those of the edges as (batch, points − 1, points): edge (s, i) leads to point i
 from point i + s + 1, counted round the cloud. So no work is spent on a point's edge to itself.
 """
 
@@ -116,7 +116,7 @@ class ParticleNet(nn.Module):
         outputs = max(self.scalar_outputs, self.vector_outputs)
         readout = self._declared("readout", parameters.dense(symmetry, features, outputs))
         y = kernels.to_elements(symmetry, kernels.linear(symmetry, h, **readout), x.shape[:2])
-        y = jnp.where(cloud.mask[..., None, None], y.swapaxes(0, 1), 0).astype(dtype)
+        y = jnp.where(cloud.mask[..., None, None], y, 0).astype(dtype)
         return PointOutputs(
             extract_scalars(symmetry, y[:, :, : self.scalar_outputs]),
             extract_vectors(symmetry, y[:, :, : self.vector_outputs]),
@@ -163,10 +163,28 @@ class _Weights(nn.Module):
 
 
 class _Edges(NamedTuple):
-    #: (count, rows of edges), and zero where either end is padding.
+    """Tables of a cloud's edges. A CPU multiplies by them faster than it gathers and scatters."""
+
+    #: (points, edges): 1 at each edge's receiver.
+    receivers: Array
+    #: (points, edges): 1 at each edge's sender.
+    senders: Array
+    #: (count, batch × edges), and zero where either end is padding.
     scalars: Array
-    #: (points − 1, points, batch): each message's share in its receiver's mean; zero for padding.
+    #: (1, batch × edges): each message's share in its receiver's mean, and zero for padding.
     shares: Array
+
+    def differences(self, x: Array) -> Array:
+        """From (features, batch × points) to (features, batch × edges): receiver minus sender."""
+        clouds = x.reshape(-1, len(self.receivers))
+        differences = jnp.matmul(clouds, self.receivers - self.senders, precision="highest")
+        return differences.reshape(len(x), self.shares.size)
+
+    def means(self, messages: Array, like: Array) -> Array:
+        """From (features, batch × edges) to the shape of `like`, (features, batch × points)."""
+        points, edges = self.receivers.shape
+        clouds = (messages * self.shares).reshape(like.size // points, edges)
+        return jnp.matmul(clouds, self.receivers.T, precision="highest").reshape(like.shape)
 
 
 class _Cloud(NamedTuple):
@@ -224,7 +242,7 @@ class _Cloud(NamedTuple):
         )
 
     def embedded(self, symmetry: Symmetry) -> Array:
-        """Elements (points, batch, inputs, dim): the scalars, the centred position, the vectors."""
+        """Elements (batch, points, inputs, dim): the scalars, the centred position, the vectors."""
         present = self.mask[..., None]
         counts = jnp.maximum(present.sum(1, keepdims=True), 1).astype(self.positions.dtype)
         centres = jnp.where(present, self.positions, 0).sum(1, keepdims=True) / counts
@@ -233,19 +251,22 @@ class _Cloud(NamedTuple):
             embed_scalars(symmetry, jnp.where(present, self.scalars, 0)),
             embed_vectors(symmetry, jnp.where(present[..., None], vectors, 0)),
         ]
-        return jnp.concatenate(parts, axis=2).swapaxes(0, 1)
+        return jnp.concatenate(parts, axis=2)
 
     def edges(self) -> _Edges:
-        points = self.mask.shape[1]
-        receivers = np.arange(points, dtype=np.int32)
-        senders = (receivers + receivers[1:, None]) % points
-        present = self.mask.T & self.mask.T[senders]
-        scalars = jnp.where(
-            present, self.edge_scalars.transpose(3, 1, 2, 0)[:, receivers, senders], 0
+        points, dtype = self.mask.shape[1], self.positions.dtype
+        steps, receivers = np.mgrid[1:points, :points].astype(np.int32)
+        senders = (receivers + steps) % points
+        present = self.mask[:, receivers] & self.mask[:, senders]
+        scalars = jnp.where(present[..., None], self.edge_scalars[:, receivers, senders], 0)
+        counted = present.astype(dtype)
+        shares = counted / jnp.maximum(counted.sum(1, keepdims=True), 1)
+        return _Edges(
+            nn.one_hot(receivers.ravel(), points, dtype=dtype, axis=0),
+            nn.one_hot(senders.ravel(), points, dtype=dtype, axis=0),
+            scalars.reshape(present.size, scalars.shape[-1]).T,
+            shares.reshape(1, present.size),
         )
-        counted = present.astype(self.positions.dtype)
-        shares = counted / jnp.maximum(counted.sum(0), 1)
-        return _Edges(scalars.reshape(len(scalars), present.size), shares)
 
 
 def _round(
@@ -259,10 +280,9 @@ def _round(
     """The points' features after one round of messages."""
     first = _first_edge_layer(symmetry, h, edges, **message[0]["dense"])
     messages = _rest_of_blocks(symmetry, first, message, method)
-    features, shares = len(h[0]), edges.shares
-    means = [(m.reshape(features, *shares.shape) * shares).sum(1) for m in messages]
     joined = [
-        jnp.concatenate([own, mean.reshape(own.shape)]) for own, mean in zip(h, means, strict=True)
+        jnp.concatenate([own, edges.means(incoming, like=own)])
+        for own, incoming in zip(h, messages, strict=True)
     ]
     first = kernels.linear(symmetry, joined, **update[0]["dense"])
     changes = _rest_of_blocks(symmetry, first, update, method)
@@ -290,18 +310,7 @@ def _first_edge_layer(
     It is linear, so it can act on the points before the differences are taken, and they are fewer.
     """
     on_points, on_edges = jnp.split(kernel, [len(h[0])], axis=1)
-    x = [_differences(c, edges.shares.shape) for c in kernels.linear(symmetry, h, on_points)]
+    x = [edges.differences(c) for c in kernels.linear(symmetry, h, on_points)]
     if len(edges.scalars):
         x = kernels.with_scalars(symmetry, x, edges.scalars, on_edges)
     return kernels.biased(symmetry, x, bias)
-
-
-def _differences(x: Array, edge_shape: tuple[int, ...]) -> Array:
-    """From (features, rows of points) to (features, rows of edges): receiver minus sender."""
-    others, points, batch = edge_shape
-    features = len(x)
-    x = x.reshape(features, points, batch)
-    # Repeat the points, drop the first, and cut lines of points + 1. Each line then starts one
-    # point further round the cloud. Unlike a gather, this has a quick gradient.
-    lines = jnp.tile(x, (1, points, 1))[:, 1:].reshape(features, others, points + 1, batch)
-    return (x[:, None] - lines[:, :, :points]).reshape(features, others * points * batch)
