@@ -269,20 +269,21 @@ def _on_elements(kernel: Callable[..., kernels.Coordinates], *static: str) -> Ca
     return jax.jit(layer, static_argnums=0, static_argnames=static)
 
 
-_linear = _on_elements(kernels.linear)
 _weighted_product = _on_elements(kernels.weighted_product, "method")
 _product = _on_elements(kernels.product, "method")
 _gate = _on_elements(kernels.gate)
 _norm = _on_elements(kernels.norm)
 
 
+@partial(jax.jit, static_argnames=("symmetry", "method"))
 def _dense(
     symmetry: Symmetry, x: Array, kernel: Array, bias: Array | None = None, *, method: str
 ) -> Array:
     if method == "sparse":
-        return _linear(symmetry, x, kernel=kernel, bias=bias)
-    matrix = jnp.einsum("mio,mkj->ijok", kernel, jnp.asarray(symmetry.linear_maps, x.dtype))
-    y = jnp.tensordot(x, matrix, axes=2)
+        y = kernels.linear_on_elements(symmetry, x, kernel)
+    else:
+        matrix = jnp.einsum("mio,mkj->ijok", kernel, jnp.asarray(symmetry.linear_maps, x.dtype))
+        y = jnp.tensordot(x, matrix, axes=2)
     if bias is None:
         return y
     return y + jnp.broadcast_to(bias.T @ jnp.asarray(symmetry.invariants, x.dtype), y.shape)

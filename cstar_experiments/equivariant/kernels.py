@@ -10,7 +10,7 @@ Nothing here checks its arguments. `functions` does, and documents the weights.
 
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
 
 import jax
@@ -66,14 +66,18 @@ def linear(
     symmetry: Symmetry, x: Coordinates, kernel: Array, bias: Array | None = None
 ) -> Coordinates:
     """One matrix product (out, in) @ (in, rows) for each nonzero entry of each linear map."""
-    maps, weights = symmetry.adapted.maps, jnp.unstack(kernel.mT)
-    outputs = [
-        _combination(
-            (maps[m, k, j], weights[m] @ x[j]) for m, j in np.argwhere(maps[:, k]).tolist()
-        )
-        for k in range(len(x))
-    ]
+    weights = jnp.unstack(kernel.mT)
+    outputs = _through_maps(symmetry, lambda m, j: weights[m] @ x[j])
     return outputs if bias is None else biased(symmetry, outputs, bias)
+
+
+@traced_once
+def linear_on_elements(symmetry: Symmetry, x: Array, kernel: Array) -> Array:
+    """`linear` on (..., features, dim). For one layer alone, transposing the rows does not pay."""
+    basis, weights = symmetry.adapted.basis, jnp.unstack(kernel)
+    inputs = transformed(basis.T, jnp.unstack(x, axis=-1))
+    outputs = _through_maps(symmetry, lambda m, j: inputs[j] @ weights[m])
+    return jnp.moveaxis(jnp.stack(transformed(basis, outputs)), 0, -1)
 
 
 def biased(symmetry: Symmetry, x: Coordinates, bias: Array) -> Coordinates:
@@ -147,14 +151,24 @@ def weighted_product(
     return jax.checkpoint(partial(_sparse_product, symmetry))(x, y, weights)
 
 
+def _through_maps(symmetry: Symmetry, mixed: Callable[[int, int], Array]) -> Coordinates:
+    """Coordinate k is Σ maps[m, k, j] mixed(m, j), over the nonzero entries of the linear maps."""
+    return [
+        _combination((entries[m, j], mixed(m, j)) for m, j in np.argwhere(entries).tolist())
+        for entries in symmetry.adapted.maps.swapaxes(0, 1)
+    ]
+
+
 def _sparse_product(
     symmetry: Symmetry, x: Coordinates, y: Coordinates, weights: Array
 ) -> Coordinates:
     components, constants = symmetry.adapted.components, symmetry.adapted.constants
+    ones = jnp.ones((1, x[0].shape[1]), weights.dtype)
     terms: list[list[tuple[float, Array]]] = [[] for _ in x]
     for (a, b, c), column in zip(symmetry.paths, _columns(weights), strict=True):
-        # Broadcast once for the path, so that its gradient is one sum over the rows, not several.
-        weight = column @ jnp.ones((1, x[0].shape[1]), column.dtype)
+        # A broadcast, written so that its gradient is one matrix product for the whole path. XLA's
+        # own sum over the rows takes twice as long.
+        weight = jnp.matmul(column, ones, precision="highest")
         for k in components[c]:
             pairs = [(i, j) for i in components[a] for j in components[b] if constants[i, j, k]]
             if pairs:
