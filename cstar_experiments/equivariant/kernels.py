@@ -75,9 +75,10 @@ def linear(
 def linear_on_elements(symmetry: Symmetry, x: Array, kernel: Array) -> Array:
     """`linear` on (..., features, dim). For one layer alone, transposing the rows does not pay."""
     basis, weights = symmetry.adapted.basis, jnp.unstack(kernel)
-    inputs = transformed(basis.T, jnp.unstack(x, axis=-1))
+    inputs = transformed(basis.T, jnp.unstack(x.reshape(-1, *x.shape[-2:]), axis=-1))
     outputs = _through_maps(symmetry, lambda m, j: inputs[j] @ weights[m])
-    return jnp.moveaxis(jnp.stack(transformed(basis, outputs)), 0, -1)
+    rows = jnp.stack(transformed(basis, outputs)).transpose(1, 2, 0)
+    return rows.reshape(*x.shape[:-2], *rows.shape[1:])
 
 
 def biased(symmetry: Symmetry, x: Coordinates, bias: Array) -> Coordinates:

@@ -21,6 +21,8 @@ MODULES = {
     "Layer functions": "cstar_experiments.layers",
     "Linen layers and nets": "cstar_experiments.nets",
     "NNX layers": "cstar_experiments.nnx",
+    "Equivariant nets": "cstar_experiments.equivariant",
+    "Equivariant NNX layers": "cstar_experiments.equivariant.nnx",
 }
 #: The path in a relative Markdown link, without its anchor.
 LINK = re.compile(r"(?<=\]\()[^()#:\s]+(?=[)#])")
