@@ -12,6 +12,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -311,8 +312,8 @@ def _attention(
     )
     # A degenerate form ignores some coordinates, which the scores can then leave out.
     form = symmetry.adapted.form
-    seen = form.any(1)
-    query = [coordinate for coordinate, is_seen in zip(query, seen, strict=True) if is_seen]
+    seen = np.flatnonzero(form.any(1))
+    query = [query[i] for i in seen]
     key = kernels.transformed(form[seen], key)
 
     def in_heads(parts: kernels.Coordinates) -> Array:

@@ -36,7 +36,7 @@ def with_random_weights(layer):
     return random_variables(layer, x), x
 
 
-@pytest.mark.parametrize("name", quick_or_slow([*BUILDERS, 1, 2, 3, 4]))
+@pytest.mark.parametrize("name", quick_or_slow([*BUILDERS, 2, 5, 6, 9]))
 def test_every_layer_is_equivariant(name):
     symmetry = named(name)
     for layer in layers(symmetry).values():
