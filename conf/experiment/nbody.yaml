@@ -1,0 +1,24 @@
+# @package _global_
+# make nbody: docs/nbody.md gives the time and the scores.
+defaults:
+  - override /dataset: charged
+  - override /algebra: clifford
+
+experiment: nbody
+task: cstar_experiments.tasks.nbody.NBody
+submodels: 3 # The size of the matrices, for algebra=matrix
+mirrors: null # Whether the net commutes with mirrors too; null is true where the algebra allows it
+rotate: false # Trains on randomly rotated clouds
+widths: {cstar: 28}
+depths: {cstar: 3}
+width: ${oc.select:widths.${model.name},64}
+depth: ${oc.select:depths.${model.name},4} # Rounds of messages
+lr: 5e-3 # Falls to zero by a cosine
+warmup_steps: 50
+clip_norm: 1
+weight_decay: 4e-5
+steps: 12000
+batch_size: 100
+val_size: null # The published 2,000 systems; of your own clouds, a tenth
+keep_best: true
+curve_points: 12

@@ -1,0 +1,2 @@
+# The equivariant graph net, for experiment=nbody.
+name: egnn

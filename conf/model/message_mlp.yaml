@@ -1,0 +1,2 @@
+# Message passing on plain coordinates, for experiment=nbody.
+name: message_mlp
