@@ -146,6 +146,10 @@ operators: ## Nets over operators on L², trained on one grid and scored on a fi
 universality: ## Error against width for the shallow net over matrices
 	$(call reproduce,universality)
 
+# Geometry
+nbody: ## Five charged particles: equivariant nets against EGNN and a plain MLP
+	$(call reproduce,nbody)
+
 dashboard: ## Save a W&B report with plots and tables of RUNS
 	$(BIN)/python scripts/dashboard.py --runs $(call quote,$(RUNS)) $(ARGS)
 

@@ -46,6 +46,8 @@ ON_ONE_CARD = [
     "functions",
     "operators",
     "universality width=256",
+    "nbody",
+    "nbody model=egnn",
 ]
 ON_EIGHT = [
     "table1 submodels=40 algebra=diagonal",

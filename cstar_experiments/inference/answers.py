@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from cstar_experiments.data.clouds.files import PER_POINT, read_clouds
 from cstar_experiments.data.pictures.files import picture_files
 from cstar_experiments.data.scenes.view_formats import read_pose
 from cstar_experiments.data.tables.files import may_be_table
@@ -16,6 +17,7 @@ from cstar_experiments.errors import InputError
 from cstar_experiments.inference.loading import Trained
 from cstar_experiments.records.files import writing
 from cstar_experiments.tasks.function_maps import OperatorModel
+from cstar_experiments.tasks.nbody import CloudModel
 from cstar_experiments.tasks.parts.drawing import ELEVATION, Stage, as_bytes
 from cstar_experiments.tasks.parts.predictors import Ensembles
 from cstar_experiments.tasks.parts.signals import MAX_RESOLUTION
@@ -29,6 +31,9 @@ ARRAYS = ("x", "x_test", "test_images")
 
 def answer_lines(trained: Trained, places: Sequence[Path], **options: Any) -> Iterator[str]:
     """A line of JSON for each item and data set. `options` are those of `Trained.scores`."""
+    if isinstance(trained.model, CloudModel):
+        yield from _cloud_lines(trained, trained.model.encoding.targets, places)
+        return
     x, grid = _inputs(trained, places)
     if grid is not None:
         options["grid"] = grid
@@ -44,6 +49,18 @@ def answer_lines(trained: Trained, places: Sequence[Path], **options: Any) -> It
         for dataset, (classes, scores) in answers.items():
             line = item | _answer(trained, dataset, classes, scores[number])
             yield json.dumps(line, ensure_ascii=False).encode(errors="backslashreplace").decode()
+
+
+def _cloud_lines(trained: Trained, targets: Sequence[str], places: Sequence[Path]) -> Iterator[str]:
+    """Each cloud's targets, without its padded points."""
+    if len(places) != 1:
+        raise InputError("Name one .npz file of point clouds.")
+    found = {name: trained.predict(places[0], target=name) for name in targets}
+    for number, mask in enumerate(read_clouds(places[0]).mask):
+        own = {
+            name: y[number][mask] if name in PER_POINT else y[number] for name, y in found.items()
+        }
+        yield json.dumps({"item": number} | {name: y.tolist() for name, y in own.items()})
 
 
 def _item_names(x: Any, count: int) -> list[dict[str, Any]]:

@@ -4,6 +4,7 @@ They take its arguments, all of which they need, with zeros at padded points.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -11,6 +12,9 @@ from jax import Array
 
 from cstar_experiments.algebras import AlgebraError
 from cstar_experiments.equivariant import PointOutputs
+
+#: At PyTorch's scale, a third of Flax's variance. EGNN's first moves overflow at Flax's.
+Dense = partial(nn.Dense, kernel_init=nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform"))
 
 
 class EGNN(nn.Module):
@@ -33,15 +37,13 @@ class EGNN(nn.Module):
             raise AlgebraError("EGNN predicts one vector for each point. Pass model=cstar.")
         width, shares, x = self.features, _shares(mask), positions
         lengths = jnp.sqrt(jnp.square(vectors).sum(-1) + 1e-12)
-        h = nn.Dense(width)(jnp.concatenate([scalars, lengths, jnp.ones_like(x[..., :1])], -1))
+        h = Dense(width)(jnp.concatenate([scalars, lengths, jnp.ones_like(x[..., :1])], -1))
         edges = jnp.concatenate([edge_scalars, _squared_distances(x)], -1)
         # With larger first moves, the points fly apart within a few rounds.
         small = nn.initializers.variance_scaling(1e-6, "fan_avg", "uniform")
         for _ in range(self.rounds):
             messages = _messages(h, jnp.concatenate([edges, _squared_distances(x)], -1))
-            pulls = nn.Dense(1, use_bias=False, kernel_init=small)(
-                nn.silu(nn.Dense(width)(messages))
-            )
+            pulls = Dense(1, use_bias=False, kernel_init=small)(nn.silu(Dense(width)(messages)))
             x += (shares * pulls * (x[:, :, None] - x[:, None])).sum(2)
             if count := vectors.shape[2]:
                 x += (_mlp(h, (width, count))[..., None] * vectors).sum(2)
@@ -64,7 +66,7 @@ class MessageMLP(nn.Module):
     ) -> PointOutputs:
         width, shares, (batch, points, axes) = self.features, _shares(mask), positions.shape
         flat = vectors.reshape(batch, points, vectors.shape[2] * axes)
-        h = nn.Dense(width)(jnp.concatenate([positions, flat, scalars], -1))
+        h = Dense(width)(jnp.concatenate([positions, flat, scalars], -1))
         for _ in range(self.rounds):
             incoming = (shares * _messages(h, edge_scalars)).sum(2)
             h += _mlp(jnp.concatenate([h, incoming], -1), (width, width))
@@ -75,7 +77,7 @@ class MessageMLP(nn.Module):
 
 def _mlp(x: Array, units: Sequence[int]) -> Array:
     hidden, outputs = units
-    return nn.Dense(outputs)(nn.silu(nn.Dense(hidden)(x)))
+    return Dense(outputs)(nn.silu(Dense(hidden)(x)))
 
 
 def _readout(h: Array, outputs: int) -> Array:
@@ -85,10 +87,10 @@ def _readout(h: Array, outputs: int) -> Array:
 def _messages(h: Array, edges: Array) -> Array:
     """An MLP of (h_i, h_j, the edge's scalars). Its first layer acts on the points, for speed."""
     width = h.shape[-1]
-    z = nn.Dense(width)(h)[:, :, None] + nn.Dense(width, use_bias=False)(h)[:, None]
+    z = Dense(width)(h)[:, :, None] + Dense(width, use_bias=False)(h)[:, None]
     if edges.shape[-1]:
-        z += nn.Dense(width, use_bias=False)(edges)
-    return nn.silu(nn.Dense(width)(nn.silu(z)))
+        z += Dense(width, use_bias=False)(edges)
+    return nn.silu(Dense(width)(nn.silu(z)))
 
 
 def _shares(mask: Array) -> Array:

@@ -142,6 +142,8 @@ def test_weights_for_other_fourier_features_are_no_start(shared_run):
 
 def keys_of(task):
     """Values that are not the task's own."""
+    if task == "NBody":  # Its nets have none of the usual keys.
+        return ["rotate=true"]
     keys = ["dropout=0.1", "nonlinearity=silu"]
     keys.append("loss=squared" if task == "PictureFitting" else "loss=huber")
     takes_pictures = task.endswith(("ication", "Sensitivity", "Sharing", "Images", "TurnedDigits"))
