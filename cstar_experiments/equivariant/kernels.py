@@ -137,9 +137,14 @@ def product(
     method: str,
 ) -> Coordinates:
     left = x if left_kernel is None else linear(symmetry, x, left_kernel)
-    right = _damped(symmetry, linear(symmetry, x, right_kernel), damping)
-    quadratic = weighted_product(symmetry, left, right, path_weights, method)
-    pairs = zip(linear(symmetry, x, kernel, bias), quadratic, strict=True)
+    # One wide layer reads x once, where two would read it twice.
+    both = linear(symmetry, x, jnp.concatenate([kernel, right_kernel], axis=-1))
+    halves = [jnp.split(coordinate, 2) for coordinate in both]
+    affine, right = [first for first, _ in halves], [second for _, second in halves]
+    if bias is not None:
+        affine = biased(symmetry, affine, bias)
+    right = _damped(symmetry, right, damping)
+    pairs = zip(affine, weighted_product(symmetry, left, right, path_weights, method), strict=True)
     return _stored([(first + second) * math.sqrt(0.5) for first, second in pairs])
 
 
