@@ -13,7 +13,8 @@ widths: {cstar: 28}
 depths: {cstar: 3}
 width: ${oc.select:widths.${model.name},64}
 depth: ${oc.select:depths.${model.name},4} # Rounds of messages
-lr: 5e-3 # Falls to zero by a cosine
+rates: {egnn: 3e-3, message_mlp: 1e-2}
+lr: ${oc.select:rates.${model.name},5e-3} # Falls to zero by a cosine
 warmup_steps: 50
 clip_norm: 1
 weight_decay: 4e-5
@@ -22,3 +23,12 @@ batch_size: 100
 val_size: null # The published 2,000 systems; of your own clouds, a tenth
 keep_best: true
 curve_points: 12
+
+grid:
+  # The long budget, for the headline net alone.
+  - {model: [cstar], algebra: [clifford], rotate: [false], steps: [12000], seed: [0, 1, 2]}
+  # Each of the others takes as many steps as fit into about ten minutes of one core.
+  - &short {train_size: [300, 1000, 3000], model: [cstar], algebra: [clifford], rotate: [false], steps: [6000]}
+  - {<<: *short, algebra: [matrix], steps: [2000]}
+  - {<<: *short, model: [egnn], steps: [24000]}
+  - {<<: *short, model: [message_mlp], rotate: [false, true], steps: [30000]}
