@@ -18,6 +18,7 @@ TYPED = {
     "convolutional": "submodels",
     "functions": "algebra.terms",
     "image2d": "steps width",
+    "nbody": "steps train_size rotate",
     "sensitivity": "power draw bias gain",
     "set_sizes": "set_size lr",
     "sharing": "shift partition submodels",
