@@ -23,10 +23,10 @@ GOLDEN = {
     "TurnedDigits": ("891143f55560", 2.058),
     "FunctionMaps": ("911b8ec228f4", 0.669),
     "Universality": ("bff496713bd1", 0.7218),
-    "NBody": ("x", 1),
+    "NBody": ("316002a82fe5", 0.1093),
 }
 #: What each cell needs in order to learn, and its main score then. Chance is an accuracy of 0.1, or
-#: 0.19 for the sums; an error of 1; and a PSNR of about 11.
+#: 0.19 for the sums; an error of 1, or 0.25 for the particles; and a PSNR of about 11.
 LEARNT = {
     "Classification": ("init=standard steps=200", 0.926),
     "Sensitivity": ("power=0 gain=1 width=8 steps=300 lr=1e-3", 0.555),
@@ -44,7 +44,7 @@ LEARNT = {
     "TurnedDigits": ("steps=300 submodels=7 width=32", 0.977),
     "FunctionMaps": ("steps=300", 0.3785),
     "Universality": ("steps=600", 0.3246),
-    "NBody": ("steps=400 train_size=300 width=4", 1),
+    "NBody": ("steps=400 train_size=300 width=4", 0.0123),
 }
 
 

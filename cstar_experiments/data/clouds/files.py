@@ -87,7 +87,7 @@ def read_clouds(source: str | Path | Mapping[str, Any]) -> Clouds:
     arrays, has_channels = {}, {}
     for name in (name for name in (*PER_POINT, "target_cloud") if name in given):
         array = given[name].astype(float)
-        present = mask if name in PER_POINT else mask.any(1)
+        present = mask if name in PER_POINT else np.ones(len(mask), bool)
         plain = (*present.shape, axes) if PER_POINT.get(name) else present.shape
         arrays[name] = _with_channels(name, array, present, plain)
         if name in TARGETS:

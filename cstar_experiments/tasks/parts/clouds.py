@@ -141,8 +141,8 @@ def _read_splits(s: CloudSettings, path: Path) -> tuple[dict[str, Clouds], DataI
     offered = len(rows.get("train", ()))
     if offered < (s.train_size or 1):
         raise InputError(f"{path} has {offered:,} clouds to train on, after those held out.")
-    for name, size in (("train", s.train_size), ("test", s.test_size)):
-        rows[name] = np.sort(np.random.default_rng(0).permutation(rows[name])[:size])
+    for name, most in (("train", s.train_size), ("test", s.test_size)):
+        rows[name] = np.sort(np.random.default_rng(0).permutation(rows[name])[:most])
     notes = [
         f"{copies:,} of {len(own):,} {name} clouds are also training clouds."
         for name, own in rows.items()
