@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -95,8 +96,8 @@ class Splitting:
         for block, x, y in zip(self.blocks, self._cut(a), self._cut(b), strict=True):
             scheme = _SCHEMES[block.parts]
             x, y = combine(scheme.left, x), combine(scheme.right, y)
-            z = product(x.reshape(-1, *x.shape[2:]), y.reshape(-1, *y.shape[2:]))
-            z = combine(scheme.out, z.reshape(-1, block.count, *z.shape[1:]))
+            z = product(jax.lax.collapse(x, 0, 2), jax.lax.collapse(y, 0, 2))
+            z = combine(scheme.out, z.reshape(len(x), block.count, *z.shape[1:]))
             results.append(z.reshape(block.dim, *z.shape[4:]))
         return jnp.concatenate(results)
 

@@ -22,8 +22,10 @@ from cstar_experiments.equivariant import kernels, parameters
 from cstar_experiments.equivariant.parameters import Parameters
 from cstar_experiments.equivariant.symmetry import Symmetry, check_symmetry
 from cstar_experiments.layers.operands import checked_input, checked_shape, common_type
+from cstar_experiments.layers.tracing import on_any_mesh
 
 
+@on_any_mesh
 def dense(
     symmetry: Symmetry,
     x: ArrayLike,
@@ -57,6 +59,7 @@ def dense(
     )
 
 
+@on_any_mesh
 def weighted_product(
     symmetry: Symmetry,
     x: ArrayLike,
@@ -86,6 +89,7 @@ def weighted_product(
     return _run(_weighted_product, symmetry, [x, y], weights, mask, method=method)
 
 
+@on_any_mesh
 def product(
     symmetry: Symmetry,
     x: ArrayLike,
@@ -133,6 +137,7 @@ def product(
     return _run(_product, symmetry, [x], weights, mask, method=method)
 
 
+@on_any_mesh
 def gate(
     symmetry: Symmetry,
     x: ArrayLike,
@@ -155,6 +160,7 @@ def gate(
     return _run(_gate, symmetry, [x], weights, mask)
 
 
+@on_any_mesh
 def norm(
     symmetry: Symmetry, x: ArrayLike, scale: ArrayLike, *, mask: ArrayLike | None = None
 ) -> Array:
@@ -171,6 +177,7 @@ def norm(
     return _run(_norm, symmetry, [x], weights, mask)
 
 
+@on_any_mesh
 def attention(
     symmetry: Symmetry,
     x: ArrayLike,

@@ -112,6 +112,8 @@ def _context(trained: Trained, submodel: int) -> dict[str, Any]:
 def _raw(trained: Trained, model: SubmodelModel, submodel: int) -> dict[str, Any]:
     """What is done to raw rows and to the outputs. Nothing for a classifier of images in [0, 1]."""
     inputs, target = model.description.inputs, model.description.target
+    if inputs.is_complex:
+        raise InputError("An .npz export takes real inputs, and this run's are complex.")
     is_encoded = target or inputs.mean or inputs.columns or inputs.unused
     is_digits = trained.record.settings["dataset"] == "digits"
     if not is_encoded and (inputs.eight_bit or inputs.divisor == 1 or is_digits):

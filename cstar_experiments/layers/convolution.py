@@ -4,7 +4,7 @@
 the other two, is its own derivative and transpose, to any order and in both modes.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from jax.interpreters import ad, batching, mlir
 
 from cstar_experiments.layers.tiled import route
 from cstar_experiments.layers.tilings import Axis, cheapest
+from cstar_experiments.layers.tracing import has_symbolic_shape, is_in_shard_map
 
 #: Up to this many of XLA's convolutions are written out in the program; more make a loop.
 _UNROLL = 16
@@ -28,6 +29,16 @@ class Plan(NamedTuple):
     tiles: tuple[int, ...] | None
     #: JAX's default when the call was traced, which may have ended by the time it is compiled.
     precision: str | None
+
+
+def suits_tiles(x: Array) -> bool:
+    """Whether `by_tiles` can take `x`. Otherwise, `by_xla` can.
+
+    Tiles are planned for known lengths. And under `shard_map`, the primitive would not tell JAX
+    that its result differs between devices, so a kernel's gradient would not be summed over them.
+    """
+    is_inexact = jnp.issubdtype(x.dtype, jnp.inexact)
+    return is_inexact and not has_symbolic_shape(x) and not is_in_shard_map()
 
 
 def by_tiles(
@@ -43,20 +54,36 @@ def by_tiles(
 
 def by_xla(x: Array, w: Array, axes: tuple[Axis, ...]) -> Array:
     """As `by_tiles`, with one `conv_general_dilated` for each entry of the stack."""
-    n = len(axes)
-    channels_last = (0, n + 1, *range(1, n + 1))
     spans = [(a.outputs - 1) * a.stride + (a.taps - 1) * a.dilation + 1 for a in axes]
-    one = partial(
-        jax.lax.conv_general_dilated,
+    return _each_by_xla(
+        x,
+        w,
         window_strides=[a.stride for a in axes],
         padding=[
             (a.before, max(s - a.inputs - a.before, 0)) for a, s in zip(axes, spans, strict=True)
         ],
         rhs_dilation=[a.dilation for a in axes],
-        dimension_numbers=jax.lax.ConvDimensionNumbers(
-            channels_last, (n + 1, n, *range(n)), channels_last
-        ),
     )
+
+
+def transposed_by_xla(x: Array, w: Array, strides: Sequence[int], dilation: Sequence[int]) -> Array:
+    """As `by_xla` on inputs that are spread `strides` apart, at every place that they reach."""
+    overhangs = [(taps - 1) * step for taps, step in zip(w.shape[1:-2], dilation, strict=True)]
+    return _each_by_xla(
+        x,
+        w,
+        window_strides=[1] * len(strides),
+        padding=[(overhang, overhang) for overhang in overhangs],
+        lhs_dilation=strides,
+        rhs_dilation=dilation,
+    )
+
+
+def _each_by_xla(x: Array, w: Array, **geometry: Any) -> Array:
+    n = w.ndim - 3
+    channels_last = (0, n + 1, *range(1, n + 1))
+    layout = jax.lax.ConvDimensionNumbers(channels_last, (n + 1, n, *range(n)), channels_last)
+    one = partial(jax.lax.conv_general_dilated, dimension_numbers=layout, **geometry)
     # `vmap` would make one grouped convolution, whose gradient is far slower on a CPU.
     return jax.lax.scan(lambda _, pair: (None, one(*pair)), None, (x, w), unroll=_UNROLL)[1]
 
@@ -134,8 +161,15 @@ def _batched(operands: Any, axes: Any, wanted: int, plan: Plan) -> tuple[Array, 
     return result.reshape(*result.shape[:place], size, length, *result.shape[place + 1 :]), place
 
 
+def _eagerly(a: Array, b: Array, wanted: int, plan: Plan) -> Array:
+    """The primitive exists only as a lowering, so it is compiled even under `disable_jit`."""
+    with jax.disable_jit(False):
+        return _compiled(a, b, wanted=wanted, plan=plan)
+
+
 _convolution = Primitive("tiled_convolution")
-_convolution.def_impl(jax.jit(_convolution.bind, static_argnames=("wanted", "plan")))
+_compiled = jax.jit(_convolution.bind, static_argnames=("wanted", "plan"))
+_convolution.def_impl(_eagerly)
 _convolution.def_abstract_eval(
     lambda a, b, **params: jax.core.ShapedArray(_shape(a, b, **params), a.dtype)
 )

@@ -21,6 +21,7 @@ from cstar_experiments.layers.operands import (
     checked_shape,
 )
 from cstar_experiments.layers.tilings import Axis
+from cstar_experiments.layers.tracing import has_symbolic_shape, on_any_mesh
 from cstar_experiments.layers.windows import (
     TRANSPOSED_PADDINGS,
     Padding,
@@ -30,7 +31,11 @@ from cstar_experiments.layers.windows import (
     reached,
 )
 
+#: `auto` chooses its method as for so many items, where `jax.export` leaves their number open.
+_USUAL_BATCH = 32
 
+
+@on_any_mesh
 def dense(
     algebra: Algebra,
     x: Inexact[Array, "*batch i dim"],
@@ -67,6 +72,7 @@ def dense(
         return given.unflattened(_product(algebra, method, table, jnp.matmul, (), *given[:3]))
 
 
+@on_any_mesh
 def conv(
     algebra: Algebra,
     x: Inexact[Array, "... i dim"],
@@ -110,6 +116,7 @@ def conv(
     return given.unflattened(jax.lax.collapse(y, y.ndim - 3, y.ndim - 1))
 
 
+@on_any_mesh
 def conv_transpose(
     algebra: Algebra,
     x: Inexact[Array, "... i dim"],
@@ -153,6 +160,7 @@ def conv_transpose(
         return given.unflattened(_product(algebra, method, table, linear, axes, *given[:3]))
 
 
+@on_any_mesh
 def sandwich(
     algebra: Algebra,
     x: Inexact[Array, "... i dim"],
@@ -193,6 +201,7 @@ def sandwich(
     return given.unflattened(y)
 
 
+@on_any_mesh
 def spectral_conv(
     algebra: Algebra,
     x: Inexact[Array, "... i dim"],
@@ -238,7 +247,7 @@ def spectral_conv(
         both = jnp.concatenate([spectrum, spectrum[:, ::-1]], -2)
         parts = jnp.concatenate([w + w[:, ::-1], w - w[:, ::-1]], -2) / 2
         y = jax.vmap(partial(dense, algebra, method=method, table=table), 1, 1)(both, parts)
-        y = _hartley(y.reshape(len(y), *sizes, *y.shape[2:]), [wave.T for wave in waves], 1)
+        y = _hartley(y.reshape(y.shape[0], *sizes, *y.shape[2:]), [wave.T for wave in waves], 1)
     if given.bias is not None:
         y += jnp.expand_dims(given.bias, range(y.ndim - 2))
     return given.unflattened(y)
@@ -256,7 +265,8 @@ def _product(
 ) -> Array:
     if table is not None and not isinstance(algebra, Parametrised):
         raise AlgebraError(f"Only Parametrised takes a table; '{algebra.name}' has its own.")
-    positions = len(x) * math.prod(axis.inputs for axis in axes)
+    batch = _USUAL_BATCH if has_symbolic_shape(x) else len(x)
+    positions = batch * math.prod(axis.inputs for axis in axes)
     if products.choose_method(algebra, method, kernel.shape[1:], positions, axes) == "fourier":
         return products.fourier(algebra, kernel, x, bias, linear)
     if table is None:

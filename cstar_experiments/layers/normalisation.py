@@ -23,6 +23,7 @@ from cstar_experiments.layers.operands import (
     common_type,
     constant_by_default,
 )
+from cstar_experiments.layers.tracing import on_any_mesh
 
 #: The share by which variances are raised if rounding has left a covariance indefinite.
 _SHRINKAGE = 1e-3
@@ -86,6 +87,7 @@ def batch_norm(
     return y.reshape(x.shape).astype(common_type(dtype, x, scale, bias)), Moments(mean, var)
 
 
+@on_any_mesh
 def layer_norm(
     algebra: Algebra,
     x: Inexact[Array, "*batch features dim"],
@@ -112,6 +114,7 @@ def layer_norm(
     ).reshape(x.shape)
 
 
+@on_any_mesh
 def group_norm(
     algebra: Algebra,
     x: Inexact[Array, "items *space features dim"],
@@ -133,7 +136,7 @@ def group_norm(
         # With no running averages, only a bias can break a group's symmetry.
         constant_bias = _is_constant(bias, whiten)
     _check_options(whiten, constant_bias, epsilon)
-    rows = widened(x).reshape(len(x), math.prod(x.shape[1:-2]), *x.shape[-2:])
+    rows = widened(x).reshape(x.shape[0], math.prod(x.shape[1:-2]), *x.shape[-2:])
     moments = _moments(rows, groups, whiten, constant_bias, None)
     y = _normalised(algebra, rows, moments, scale, bias, constant_bias, epsilon)
     return y.reshape(x.shape).astype(common_type(dtype, x, scale, bias))
@@ -168,6 +171,7 @@ def _check_options(whiten: bool, constant_bias: bool, epsilon: float) -> None:
         raise AlgebraError(f"epsilon cannot be negative; got {epsilon}.")
 
 
+@on_any_mesh
 def _moments(
     rows: Array, groups: int, whiten: bool, constant: bool, axis_name: str | None
 ) -> Moments:

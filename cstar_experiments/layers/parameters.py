@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.nn.initializers import normal
 from jax.typing import DTypeLike
 
 from cstar_experiments.algebras import Algebra, AlgebraError, Parametrised
@@ -117,6 +118,15 @@ def norm_parameters(
         init = _on_diagonal(scale_init) if whiten else scale_init
         found["scale"] = (init, scale_shape(algebra, features, whiten))
     return found | _bias(algebra, features, bias_init, constant_bias, whiten)
+
+
+def embedding(algebra: Algebra, tokens: int, features: int, init: Initializer | None) -> Parameters:
+    check_algebra(algebra)
+    check_count("num_embeddings", tokens)
+    check_count("features", features)
+    parts = 1 if algebra.field == "real" else 2
+    init = init or normal(1 / math.sqrt(parts * features * algebra.dim))
+    return _in_field(algebra, "embedding", init, (tokens, features, algebra.dim))
 
 
 def initial_moments(algebra: Algebra, features: int, whiten: bool) -> Moments:

@@ -23,11 +23,13 @@ from cstar_experiments.layers.operands import (
     checked_kernel,
     checked_shape,
 )
+from cstar_experiments.layers.tracing import on_any_mesh
 from cstar_experiments.layers.windows import Padding, Sizes, Window
 
 AnyArray = TypeVar("AnyArray", np.ndarray, Array)
 
 
+@on_any_mesh
 def lifting_conv(
     group: Algebra,
     x: Inexact[Array, "... i"],
@@ -55,6 +57,7 @@ def lifting_conv(
         return _convolved(group, given, copies, window)
 
 
+@on_any_mesh
 def group_conv(
     group: Algebra,
     x: Inexact[Array, "... i dim"],

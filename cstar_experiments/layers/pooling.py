@@ -14,12 +14,14 @@ from cstar_experiments.layers.corrections import correction_applies
 from cstar_experiments.layers.operands import checked_input
 from cstar_experiments.layers.plane_groups import asymmetry, moves_pixels
 from cstar_experiments.layers.tiled import unfused
+from cstar_experiments.layers.tracing import is_in_shard_map, on_any_mesh
 from cstar_experiments.layers.windows import Padding, Sizes, Window
 
 #: Windows up to this length are compared place by place in the program.
 _SHORT = 8
 
 
+@on_any_mesh
 def max_pool(
     algebra: Algebra,
     x: Inexact[Array, "... features dim"],
@@ -153,8 +155,9 @@ def _of_first_largest(axes: tuple[int, ...], primals: tuple, tangents: tuple) ->
         return jnp.where(chosen == numbers, tangent, 0).sum(axes, keepdims=True)
 
     # On a GPU, the branch that keeps it unfused would cost a round trip to the host.
-    on_cpu = jax.default_backend() == "cpu"
-    return _largest_along(x, axes), unfused(taken, tangent) if on_cpu else taken(tangent)
+    if jax.default_backend() != "cpu" or is_in_shard_map():
+        return _largest_along(x, axes), taken(tangent)
+    return _largest_along(x, axes), unfused(taken, tangent)
 
 
 def _places(x: Array, axes: tuple[int, ...]) -> list[Array]:

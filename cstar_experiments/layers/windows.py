@@ -10,7 +10,7 @@ from jaxtyping import Array, Inexact
 
 from cstar_experiments.algebras import AlgebraError
 from cstar_experiments.algebras.base import check_count
-from cstar_experiments.layers.convolution import by_tiles, by_xla
+from cstar_experiments.layers.convolution import by_tiles, by_xla, suits_tiles, transposed_by_xla
 from cstar_experiments.layers.tilings import Axis
 
 Sizes = int | Sequence[int]
@@ -99,8 +99,8 @@ class Window(NamedTuple):
             pads = [(0, 0), (0, 0), *self.pads(x.shape[2:-1]), (0, 0)]
             x = jnp.pad(x, pads, _REPEATING[str(self.padding)])
             return self._replace(padding="VALID").convolve(x, kernel, literal)
-        plain = literal or not jnp.issubdtype(x.dtype, jnp.inexact)
-        return (by_xla if plain else by_tiles)(x, kernel, self.axes(x.shape[2:-1]))
+        route = by_tiles if suits_tiles(x) and not literal else by_xla
+        return route(x, kernel, self.axes(x.shape[2:-1]))
 
 
 def _each(name: str, value: object, axes: int) -> Sequence:
@@ -139,10 +139,12 @@ def convolve_transposed(
     x, kernel = (array.astype(jnp.result_type(x, kernel)) for array in (x, kernel))
     space, unpadded = x.shape[2:-1], window._replace(padding="VALID")
     shape = (*x.shape[:2], *reached(window, space), kernel.shape[-1])
-    backwards = jnp.flip(kernel, range(1, kernel.ndim - 2)).mT
-    (y,) = jax.linear_transpose(
-        lambda y: unpadded.convolve(y, backwards, literal), jax.ShapeDtypeStruct(shape, x.dtype)
-    )(x)
+    if suits_tiles(x) and not literal:
+        backwards = jnp.flip(kernel, range(1, kernel.ndim - 2)).mT
+        like = jax.ShapeDtypeStruct(shape, x.dtype)
+        (y,) = jax.linear_transpose(lambda y: unpadded.convolve(y, backwards), like)(x)
+    else:
+        y = transposed_by_xla(x, kernel, window.strides, window.dilation)
     margins = [_margins(window, axis) for axis in range(len(space))]
     if any(n + sum(pair) < 1 for n, pair in zip(shape[2:-1], margins, strict=True)):
         raise AlgebraError(f"The kernel spans {window.spans}, more than the padded input {space}.")

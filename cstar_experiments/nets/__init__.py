@@ -24,6 +24,12 @@ from cstar_experiments.layers.linen_norms import (
     AlgebraLayerNorm,
     AlgebraLengthActivation,
 )
+from cstar_experiments.layers.linen_sequences import (
+    AlgebraAttention,
+    AlgebraEmbed,
+    AlgebraGRUCell,
+    AlgebraLSTMCell,
+)
 from cstar_experiments.nets.convolutional_submodels import SubmodelCNN
 from cstar_experiments.nets.deepsets import DeepSet
 from cstar_experiments.nets.function_mlp import FunctionMLP
@@ -35,13 +41,17 @@ from cstar_experiments.nets.shallow import ShallowNet
 from cstar_experiments.nets.submodel_mlp import SubmodelMLP, submodel_loss
 
 __all__ = [
+    "AlgebraAttention",
     "AlgebraBatchNorm",
     "AlgebraConv",
     "AlgebraConvTranspose",
     "AlgebraDense",
     "AlgebraDropout",
+    "AlgebraEmbed",
+    "AlgebraGRUCell",
     "AlgebraGroupConv",
     "AlgebraGroupNorm",
+    "AlgebraLSTMCell",
     "AlgebraLayerNorm",
     "AlgebraLengthActivation",
     "AlgebraLiftingConv",

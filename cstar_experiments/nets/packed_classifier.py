@@ -59,12 +59,17 @@ class PackedClassifier(nn.Module):
     nonlinearity: Callable[[Array], Array] | None = None
     #: The rate at which whole elements are dropped.
     dropout: float = 0.0
+    #: Whether the channels come in pairs of a real and an imaginary part, which stay together.
+    complex_inputs: bool = False
 
     @nn.compact
     def __call__(self, x: Float[Array, "batch height width channels"]) -> Float[Array, "batch _"]:
         algebra, batch = self.algebra, len(x)
         function = self.nonlinearity or partial(nn.leaky_relu, negative_slope=self.slope)
-        x = pack(algebra, _patches(x) if self.convolutional else x.reshape(batch, -1))
+        if self.convolutional:
+            x = pack(algebra, _patches(x, together=2 if self.complex_inputs else 1))
+        else:
+            x = pack(algebra, x.reshape(batch, -1))
         for depth, width in enumerate(self.widths):
             options: dict[str, Any] = {"method": self.method, "name": f"layer_{depth}"}
             # Packed pixels have no symmetry to keep, so a group's net gets a whole bias too.
@@ -128,9 +133,11 @@ class PackedClassifier(nn.Module):
         return self.convolutional and depth < len(self.widths) - 1
 
 
-def _patches(x: Float[Array, "batch height width channels"]) -> Float[Array, "batch _ _ _"]:
-    """Each patch's pixels as channels, one colour after another."""
+def _patches(
+    x: Float[Array, "batch height width channels"], together: int
+) -> Float[Array, "batch _ _ _"]:
+    """Each patch's pixels as channels, one colour after another. A colour has `together` of them."""
     x = jnp.pad(x, [(0, 0), *[(0, -side % PATCH) for side in x.shape[1:3]], (0, 0)])
     batch, height, width, channels = x.shape
-    x = x.reshape(batch, height // PATCH, PATCH, width // PATCH, PATCH, channels)
-    return x.transpose(0, 1, 3, 5, 2, 4).reshape(batch, height // PATCH, width // PATCH, -1)
+    x = x.reshape(batch, height // PATCH, PATCH, width // PATCH, PATCH, channels // together, -1)
+    return x.transpose(0, 1, 3, 5, 2, 4, 6).reshape(batch, height // PATCH, width // PATCH, -1)

@@ -18,15 +18,25 @@ from cstar_experiments.nnx.norms import (
     AlgebraLayerNorm,
     AlgebraLengthActivation,
 )
+from cstar_experiments.nnx.sequences import (
+    AlgebraAttention,
+    AlgebraEmbed,
+    AlgebraGRUCell,
+    AlgebraLSTMCell,
+)
 
 __all__ = [
+    "AlgebraAttention",
     "AlgebraBatchNorm",
     "AlgebraConv",
     "AlgebraConvTranspose",
     "AlgebraDense",
     "AlgebraDropout",
+    "AlgebraEmbed",
+    "AlgebraGRUCell",
     "AlgebraGroupConv",
     "AlgebraGroupNorm",
+    "AlgebraLSTMCell",
     "AlgebraLayerNorm",
     "AlgebraLengthActivation",
     "AlgebraLiftingConv",

@@ -102,6 +102,7 @@ def _net(s: PackedSettings, description: Description) -> PackedClassifier:
         s.activation,
         nonlinearity=activation_of(s),
         dropout=s.dropout,
+        complex_inputs=description.inputs.is_complex,
     )
     if s.wide_as:
         other = net.clone(algebra=Diagonal(s.wide_as)).matched(s.parameters, description.shape)

@@ -123,7 +123,8 @@ NAMESAKES = {
 
 def test_nnx_has_every_layer():
     linen = {name for name in nets.__all__ if name.startswith("Algebra")}
-    assert set(our_nnx.__all__) == linen == {f"Algebra{name}" for name in [*NAMESAKES, "Dropout"]}
+    tested_apart = ["Dropout", "Attention", "Embed", "GRUCell", "LSTMCell"]
+    assert set(our_nnx.__all__) == linen == {f"Algebra{n}" for n in [*NAMESAKES, *tested_apart]}
 
 
 @pytest.mark.parametrize("name", NAMESAKES)

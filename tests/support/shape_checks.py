@@ -29,6 +29,8 @@ def checked(function):
             for name in (name for name in shapes if name in values):
                 # NumPy arrays and tracers stand for each other, so only the shape is looked at.
                 found = np.shape(values[name])
+                if not all(isinstance(length, int) for length in found):
+                    continue  # jax.export has left a length open.
                 if not isinstance(np.broadcast_to(0, found), shapes[name]):
                     wanted = shapes[name].dim_str
                     raise TypeError(f"{function.__name__}: {name} is {found}, not '{wanted}'")

@@ -7,7 +7,7 @@ import numpy as np
 
 from cstar_experiments.data.copies import array_digests
 from cstar_experiments.data.labelled.examples import Examples
-from cstar_experiments.data.labelled.inputs import Inputs, arranged, fits_float32
+from cstar_experiments.data.labelled.inputs import Inputs, arranged, fits_float32, in_pairs
 from cstar_experiments.data.labelled.keys import PICTURES, LabelledDataset
 from cstar_experiments.data.labelled.targets import as_classes, guess_target_kind
 from cstar_experiments.data.naming import WORDS, listed
@@ -65,6 +65,9 @@ class ArrayInputs:
         this.
         """
         train = take(self.items, rows)
+        if self.unfitted.is_complex:
+            remarks.append("complex numbers, with their real and imaginary parts as channels")
+            return _keeping_phases(self.source, self.unfitted, train, scaling)
         flat = train.reshape(len(train), -1)
         inputs = _by_one_divisor(self.unfitted, train, self.items, scaling.name is None)
         if scaling.name == "shared" and not self.are_rows:
@@ -161,8 +164,11 @@ def array_inputs(
                 f"{WORDS[split]} images {items.shape[1:]}."
             )
     items, are_rows = np.concatenate(list(x.values())), raw.ndim == 2 and not keys.shape
+    if is_complex := np.iscomplexobj(items):
+        items, are_rows = in_pairs(items), False
     if keys.keep and not columns and not are_rows:
-        raise InputError(f"dataset.keep is for rows, and {source} holds pictures.")
+        held = "complex numbers" if is_complex else "pictures"
+        raise InputError(f"dataset.keep is for rows, and {source} holds {held}.")
     counters = _counter_columns(source, raw, keys.keep or ()) if are_rows else []
     items[:, :, counters] = 0
     check_scales(source, split_like(x, items))
@@ -172,6 +178,7 @@ def array_inputs(
         channels=channels if channels == "first" else None,
         row_shape=keys.shape,
         unused=counters,
+        is_complex=is_complex,
     )
     return ArrayInputs(source, items, unfitted, are_rows)
 
@@ -211,6 +218,19 @@ def _by_one_divisor(
     return replace(unfitted, divisor=peak if 0 < peak < _TINY else max(peak, 1), eight_bit=False)
 
 
+def _keeping_phases(
+    source: object, unfitted: Inputs, train: np.ndarray, scaling: Scaling
+) -> Inputs:
+    """The encoding that divides complex items by the largest modulus in training."""
+    if scaling.name not in (None, "shared"):
+        raise InputError(
+            f"{source} holds complex numbers, which are all divided by one factor, so that their "
+            "phases stay. Leave dataset.scaling out."
+        )
+    peak = float(np.hypot(train[..., ::2], train[..., 1::2]).max())
+    return replace(unfitted, divisor=peak or 1, eight_bit=False)
+
+
 def _are_pixels(rows: np.ndarray, inputs: Inputs, scaling: Scaling) -> bool:
     if scaling.outputs or rows.shape[1] < _PIXELS:
         return False
@@ -238,7 +258,7 @@ def _target_values(source: object, targets: Mapping[str, np.ndarray]) -> dict[st
 def _checked_pair(
     what: str, items: np.ndarray, labels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    if not 2 <= items.ndim <= 4 or items.dtype.kind not in "buif" or not items.size:
+    if not 2 <= items.ndim <= 4 or items.dtype.kind not in "buifc" or not items.size:
         raise InputError(
             f"{what} must be numbers with 2 to 4 axes, one item per row; it has shape "
             f"{items.shape} and type {items.dtype}."

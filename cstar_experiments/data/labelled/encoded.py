@@ -91,7 +91,8 @@ class LabelledSet:
         arrays = [*(self.val or ()), *(self.groups.owners.values() if self.groups else ())]
         parts = [*self.digests, *map(_digest, arrays)]
         # Standardised data looks the same in any units, but predicting from it does not.
-        if self.target or self.inputs.mean or self.inputs.columns or self.inputs.unused:
+        inputs = self.inputs
+        if self.target or inputs.mean or inputs.columns or inputs.unused or inputs.is_complex:
             meanings = self.meanings()
             if self.inputs.columns:
                 meanings["inputs"]["columns"] = self.inputs.columns.meaning()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -39,6 +39,8 @@ class Inputs:
     row_shape: Sequence[int] | None = None
     #: The columns of an array's rows that are set to zero: constant ones, and counters.
     unused: Sequence[int] = ()
+    #: Whether the file holds complex numbers. Each of its channels is then two: see `in_pairs`.
+    is_complex: bool = False
 
     @classmethod
     def from_record(cls, details: Mapping[str, Any]) -> Self:
@@ -88,8 +90,7 @@ class Inputs:
         raw = [raw] if isinstance(raw, str | Path) else raw
         if isinstance(raw, list | tuple) and raw and isinstance(raw[0], str | Path):
             return scaled(np.stack([self._picture(Path(file).expanduser()) for file in raw]))
-        raw = numbers(raw)
-        images = self._arranged(raw)
+        images = self._complex_items(raw) if self.is_complex else self._arranged(numbers(raw))
         if not self.mean:
             self._check_range(self._without_unused(images))
         images = self.levels(images)
@@ -102,6 +103,11 @@ class Inputs:
             return items
         is_unused = np.isin(np.arange(items.shape[2]), self.unused)[:, None]
         return np.where(is_unused, np.reshape(self.mean, (-1, 1)) if self.mean else 0, items)
+
+    def _complex_items(self, raw: Any) -> np.ndarray:
+        height, width, channels = self.shape
+        as_stored = replace(self, shape=(height, width, channels // 2))
+        return in_pairs(as_stored._arranged(numbers(raw, may_be_complex=True)))
 
     def _arranged(self, raw: np.ndarray) -> np.ndarray:
         items, shape = raw, self.row_shape or self.shape
@@ -142,6 +148,8 @@ class Inputs:
         height, width, channels = self.shape
         if may_be_table(file):
             raise InputError(f"{file} is a table, but this run was not trained on one.")
+        if self.is_complex:
+            raise InputError("This run was trained on complex numbers, so it takes no pictures.")
         if self.are_rows:
             raise InputError(
                 f"This run was trained on rows of {width} values, so it takes such rows and no "
@@ -155,22 +163,32 @@ class Inputs:
         return np.asarray(picture.convert("L" if channels == 1 else "RGB")).reshape(self.shape)
 
 
-def numbers(raw: Any) -> np.ndarray:
-    """Returns a user's input as an array. Refuses it unless it holds finite real numbers."""
+def numbers(raw: Any, may_be_complex: bool = False) -> np.ndarray:
+    """Returns a user's input as an array. Refuses it unless it holds finite numbers."""
     try:
         array = np.asarray(raw)
     except ValueError as error:
         raise InputError("The inputs must all have one shape.") from error
-    if array.dtype.kind not in "buif" or not array.size or not fits_float32(array):
-        raise InputError(
-            f"The inputs must be finite real numbers below {LARGEST:.0e}, and at least one."
-        )
+    kinds, what = ("buifc", "numbers") if may_be_complex else ("buif", "real numbers")
+    if array.dtype.kind not in kinds or not array.size or not fits_float32(array):
+        raise InputError(f"The inputs must be finite {what} below {LARGEST:.0e}, and at least one.")
     return array
 
 
 def fits_float32(array: np.ndarray) -> bool:
     """Whether float32 can hold every value, and none is NaN."""
+    if array.dtype.kind == "c":
+        return fits_float32(array.real) and fits_float32(array.imag)
     return array.dtype.kind != "f" or -LARGEST < float(array.min()) <= float(array.max()) < LARGEST
+
+
+def in_pairs(items: np.ndarray) -> np.ndarray:
+    """Each complex channel as two neighbours: its real part, then its imaginary part.
+
+    >>> in_pairs(np.array([1 + 2j, 3j])).tolist()
+    [1.0, 2.0, 0.0, 3.0]
+    """
+    return np.stack([items.real, items.imag], -1).reshape(*items.shape[:-1], -1)
 
 
 def scaled(images: Any) -> Any:
