@@ -201,6 +201,14 @@ test-lowest: ## Run some tests on the lowest versions that pyproject.toml allows
 	"$$lowest/bin/pytest" -q -n 2 --dist worksteal --disable-warnings -m 'lowest or not slow' \
 		$(or $(ARGS),$(LOWEST_TESTS))
 
+test-library: ## Install the library beside JAX, Flax and jaxtyping alone, and import all of it
+	bare=$$(mktemp -d) && trap 'rm -rf "$$bare"' EXIT && \
+	$(BIN)/uv venv --quiet --python $(BIN)/python "$$bare" && \
+	$(BIN)/uv pip install --quiet --python "$$bare" -c constraints.txt jax flax jaxtyping && \
+	$(BIN)/uv pip install --quiet --python "$$bare" --no-deps . && \
+	"$$bare/bin/python" -I -c \
+		'from cstar_experiments import algebras, layers, nets, nnx; import cstar_experiments.equivariant.nnx'
+
 lint: ## Run ruff and mypy
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

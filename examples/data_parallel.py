@@ -1,6 +1,6 @@
 """Trains a quaternion CNN on several processes, each of which takes a share of every batch.
 
-Start one for each machine, with its number, their count and the first one's address. On one machine:
+Start each with its number, their count and the first one's address. On one machine:
 
     python data_parallel.py 0 2 localhost:29500 & python data_parallel.py 1 2 localhost:29500
 

@@ -136,7 +136,7 @@ class PackedClassifier(nn.Module):
 def _patches(
     x: Float[Array, "batch height width channels"], together: int
 ) -> Float[Array, "batch _ _ _"]:
-    """Each patch's pixels as channels, one colour after another. A colour has `together` of them."""
+    """Each patch's pixels as channels, colour by colour. A colour has `together` parts."""
     x = jnp.pad(x, [(0, 0), *[(0, -side % PATCH) for side in x.shape[1:3]], (0, 0)])
     batch, height, width, channels = x.shape
     x = x.reshape(batch, height // PATCH, PATCH, width // PATCH, PATCH, channels // together, -1)
