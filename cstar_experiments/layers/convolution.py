@@ -83,7 +83,10 @@ def _each_by_xla(x: Array, w: Array, **geometry: Any) -> Array:
     n = w.ndim - 3
     channels_last = (0, n + 1, *range(1, n + 1))
     layout = jax.lax.ConvDimensionNumbers(channels_last, (n + 1, n, *range(n)), channels_last)
-    one = partial(jax.lax.conv_general_dilated, dimension_numbers=layout, **geometry)
+
+    def one(x: Array, w: Array) -> Array:
+        return jax.lax.conv_general_dilated(x, w, dimension_numbers=layout, **geometry)
+
     # `vmap` would make one grouped convolution, whose gradient is far slower on a CPU.
     return jax.lax.scan(lambda _, pair: (None, one(*pair)), None, (x, w), unroll=_UNROLL)[1]
 

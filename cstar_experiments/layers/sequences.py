@@ -97,8 +97,8 @@ def attend(
         *batch, features, dim = x.shape
         return as_reals(x.reshape(*batch, num_heads, features // num_heads, dim))
 
-    heads = map(in_heads, (orthonormal(algebra, query), orthonormal(algebra, key), value))
-    mixed = nn.dot_product_attention(*heads, **options)
+    query, key = orthonormal(algebra, query), orthonormal(algebra, key)
+    mixed = nn.dot_product_attention(in_heads(query), in_heads(key), in_heads(value), **options)
     return as_elements(jax.lax.collapse(mixed, mixed.ndim - 2), like=value)
 
 

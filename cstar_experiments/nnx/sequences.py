@@ -1,5 +1,6 @@
 """NNX modules for sequences: embedding, attention and recurrent cells."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Unpack
 
@@ -172,7 +173,8 @@ class _Cell(nnx.RNNCellBase):
         self.algebra, self.hidden_features, self.param_dtype = algebra, hidden_features, param_dtype
         self.gate_fn, self.activation_fn = gate_fn, activation_fn
         outputs, has_bias = self._signals * hidden_features, self._input_has_bias
-        dense = partial(AlgebraDense, algebra, param_dtype=param_dtype, rngs=rngs, **options)
+        options |= {"param_dtype": param_dtype, "rngs": rngs}
+        dense: Callable[..., AlgebraDense] = partial(AlgebraDense, algebra, **options)
         self.dense_i = dense(in_features, outputs, kernel_init=kernel_init, use_bias=has_bias)
         self.dense_h = dense(hidden_features, outputs, kernel_init=recurrent_kernel_init)
 
