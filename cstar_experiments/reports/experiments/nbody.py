@@ -6,7 +6,7 @@ from statistics import median
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import NullFormatter, StrMethodFormatter
+from matplotlib.ticker import NullFormatter
 
 from cstar_experiments.records.record import Record
 from cstar_experiments.reports.items import (
@@ -126,11 +126,10 @@ def _by_size(title: str, cells: Sequence[Sequence[Record]]) -> Iterator[Table | 
     figure, ((axes,),) = panels(title, size=(6.5, 3.6))
     for (name, _), scores in lines.items():
         axes.errorbar(list(scores), *error_bars(scores.values()), marker="o", label=plain(name))
-    axes.set(xscale="log", yscale="log", xlabel="Training clouds", ylabel="Test error")
+    axes.set(xscale="log", xlabel="Training clouds", ylabel="Test error")
     axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
     axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-    axes.yaxis.set_minor_formatter(lambda y, _: f"{y:g}" if f"{y:e}"[0] in "25" else "")
+    axes.set_ylim(bottom=0)
     figure.legend(frameon=False, fontsize=8, loc="outside right center")
     yield Figure(title, figure, [SPREAD])
 
