@@ -27,7 +27,7 @@ curve_points: 12
 grid:
   # The long budget, for the headline net alone.
   - {model: [cstar], algebra: [clifford], rotate: [false], steps: [12000], seed: [0, 1, 2]}
-  # Each of the others takes as many steps as fit into about ten minutes of one core.
+  # Each of the others takes up to about ten minutes of one core.
   - &short {train_size: [300, 1000, 3000], model: [cstar], algebra: [clifford], rotate: [false], steps: [6000]}
   - {<<: *short, algebra: [matrix], steps: [2000]}
   - {<<: *short, model: [egnn], steps: [24000]}
