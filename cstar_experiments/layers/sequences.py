@@ -5,7 +5,7 @@ attention then does the rest.
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import flax.linen as nn
@@ -125,10 +125,11 @@ def embed(table: Array, tokens: ArrayLike) -> Array:
     tokens = jnp.asarray(tokens)
     if not jnp.issubdtype(tokens.dtype, jnp.integer):
         raise AlgebraError(f"Tokens must be integers; got {tokens.dtype}.")
-    # Without this, JAX would not know how to shard the result on a mesh's explicit axes.
+    rows: Callable[..., Array] = partial(jnp.take, axis=0)
     sharding = jax.typeof(tokens).sharding
-    wanted = sharding if sharding.mesh.explicit_axes else None
-    return jnp.asarray(table).at[tokens].get(mode="fill", out_sharding=wanted)
+    if axes := sharding.mesh.explicit_axes:  # JAX would not know how to shard the rows.
+        rows = jax.sharding.auto_axes(rows, axes=axes, out_sharding=sharding)
+    return rows(table, tokens)
 
 
 def similarities(algebra: Algebra, table: Array, query: ArrayLike) -> Array:

@@ -70,6 +70,7 @@ def test_every_task_gives_its_golden_hash_and_loss(shared_run, task):
     assert record.metrics["loss"] == pytest.approx(loss, rel=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 def test_every_task_learns_to_its_golden_score(shared_run, task):
     """The tolerance allows for another machine's rounding, which grows over many steps."""

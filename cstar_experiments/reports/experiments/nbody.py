@@ -42,7 +42,7 @@ SOURCES = (
 TIME = "Minutes are of one run, with compiling and scoring."
 PATHS = (
     "The first three test systems, seen along the third axis. The net predicts only where a "
-    "particle ends, so its dashed path is straight. Red is a positive charge, and blue a negative."
+    "particle ends, so its dashed path is straight. Orange is a positive charge, and blue negative."
 )
 STYLE = ".3g"
 
