@@ -129,7 +129,7 @@ def _by_size(title: str, cells: Sequence[Sequence[Record]]) -> Iterator[Table | 
     axes.set(xscale="log", xlabel="Training clouds", ylabel="Test error")
     axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
     axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.set_ylim(bottom=0)
+    axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
     figure.legend(frameon=False, fontsize=8, loc="outside right center")
     yield Figure(title, figure, [SPREAD])
 
