@@ -4,6 +4,7 @@ import inspect
 import pkgutil
 import re
 
+import jax
 import jax.numpy as jnp
 import pytest
 from support.cells import TASKS, cell
@@ -13,6 +14,7 @@ from support.paths import ROOT
 
 import cstar_experiments as cs
 from cstar_experiments import tasks
+from cstar_experiments.errors import InputError
 from cstar_experiments.tasks.parts.composed import ComposedTask, DataPart, ModelPart, Scorer
 from cstar_experiments.tasks.parts.submodel_task import SubmodelTask
 from cstar_experiments.training.task import Task
@@ -65,3 +67,25 @@ def test_the_manuals_task_trains_and_loads(own, cstar):
     )
     x, y = raw_test(0)
     assert (cs.load(record).predict(x) == y).mean() == record.metrics["accuracy"] > 0.9
+
+
+@pytest.mark.parametrize("keys", [["PictureFitting"], ["Sharing", "coupling=fedavg"]])
+def test_a_subclasss_loss_is_never_ignored(keys, data_dir):
+    stock = composed_run(*cell(*keys)).task
+
+    class Summed(type(stock)):
+        def loss(self, params, data, batch, key):
+            return sum(leaf.sum() for leaf in jax.tree.leaves(params))
+
+    class Differentiated(Summed):
+        loss_and_grad = Task.loss_and_grad
+
+    def gradients(kind):
+        task, key = kind(stock.settings, data_dir), jax.random.key(0)
+        params = jax.tree.map(jnp.zeros_like, jax.eval_shape(task.init, key))
+        batch = jax.tree.map(lambda drawn: drawn[0], task.batches(0, 1))
+        return jax.jit(task.loss_and_grad)(params, task.data(), batch, key)[1]
+
+    with pytest.raises(InputError, match="Summed has a `loss` of its own"):
+        gradients(Summed)
+    assert all((leaf == 1).all() for leaf in jax.tree.leaves(gradients(Differentiated)))

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from jax import Array
 
+from cstar_experiments.errors import InputError
 from cstar_experiments.records.metrics import Metric
 from cstar_experiments.records.sources import is_outside
 from cstar_experiments.training.task import Cost, Params, Predictor, Results, S, Task
@@ -182,7 +183,16 @@ class ComposedTask(Task[S]):
         self, params: Params, data: Any, batch: Any, key: Array
     ) -> tuple[Any, Params]:
         own = self.parts.model.own_gradient(params, self.parts.data.batch(data, batch, key), key)
-        return own or super().loss_and_grad(params, data, batch, key)
+        if own is None:
+            return super().loss_and_grad(params, data, batch, key)
+        kind = type(self)
+        if kind.loss is not ComposedTask.loss and kind.loss_and_grad is ComposedTask.loss_and_grad:
+            raise InputError(
+                f"{kind.__name__} has a `loss` of its own, but this net computes its gradient "
+                "without calling that. Define `loss_and_grad` too. To differentiate your loss, "
+                "write `loss_and_grad = Task.loss_and_grad` in the class."
+            )
+        return own
 
     def declared_metrics(self) -> dict[str, Metric]:
         return self.parts.scorer.declared_metrics()
