@@ -141,6 +141,17 @@ def test_three_ways_to_give_clouds_of_different_sizes_agree():
     )
 
 
+def test_frames_of_a_trajectory_need_a_split_of_their_own(cstar):
+    rng = np.random.default_rng(0)
+    walk = {"positions": rng.normal(size=(60, 4, 3)).cumsum(0), "target_cloud": rng.random(60)}
+    assert "frames of a trajectory" in cstar.refused(*OWN, saved("walk.npz", walk))
+    by_time = walk | {"split": ["train"] * 40 + ["val"] * 8 + ["test"] * 12}
+    assert composed_run(*OWN, saved("by_time.npz", by_time)).task.parts.data.sizes["test"] == 12
+    for seed in range(50):
+        by_size = np.argsort(np.isnan(clouds(20, seed)["positions"]).sum((1, 2)))
+        assert not read_clouds(clouds(20, seed)).take(by_size).are_frames()
+
+
 def test_a_files_own_split_is_kept_and_its_copies_are_counted(cstar):
     arrays = {name: array[[*range(20), 0]] for name, array in clouds(20).items()}
     split = ["Train"] * 12 + ["validation"] * 3 + ["test"] * 6

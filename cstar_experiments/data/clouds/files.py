@@ -26,6 +26,8 @@ PER_POINT = {
 }
 TARGETS = ("target_positions", "target_vectors", "target_scalars", "target_cloud")
 SPLITS = ("train", "val", "test")
+#: Fewer clouds than this can lie close to their neighbours by chance.
+_FEWEST_FRAMES = 20
 _NAMES = (*PER_POINT, "target_cloud", "mask", "sizes", "split")
 
 
@@ -59,6 +61,20 @@ class Clouds:
         inputs = [array for name, array in self.arrays.items() if name not in TARGETS]
         points = np.concatenate([array.reshape(self.mask.size, -1) for array in inputs], 1)
         return (array_digests(points).reshape(self.mask.shape) * self.mask).sum(1, dtype=np.uint64)
+
+    def are_frames(self) -> bool:
+        """Whether a cloud's shape is far closer to the next one's than to a random other's."""
+        if len(self) < _FEWEST_FRAMES:
+            return False
+        positions, present = self.arrays["positions"][:, :, 0], self.mask[..., None]
+        centres = positions.sum(1, keepdims=True) / present.sum(1, keepdims=True)
+        shapes = ((positions - centres) * present).reshape(len(self), -1)
+
+        def usual_step(shapes: np.ndarray) -> float:
+            steps = np.linalg.norm(np.diff(shapes, axis=0), axis=1)
+            return float(np.median(steps[steps > 0])) if steps.any() else 0
+
+        return usual_step(shapes) < usual_step(np.random.default_rng(0).permutation(shapes)) / 2
 
     def fingerprint(self) -> str:
         total = hashlib.sha256(repr((self.has_channels, self.mask.shape)).encode())

@@ -128,6 +128,12 @@ def _read_splits(s: CloudSettings, path: Path) -> tuple[dict[str, Clouds], DataI
     if not clouds.targets:
         raise InputError(f"{path} has nothing to predict. Add one of {', '.join(TARGETS)}.")
     split = np.full(len(clouds), "train") if clouds.split is None else clouds.split.astype("U5")
+    if "test" not in split and clouds.are_frames():
+        raise InputError(
+            f"The clouds in {path} follow one another like frames of a trajectory, so a random "
+            "test split would hold near-copies of training clouds. Add an array `split` that says "
+            "train, val or test for each, by time or by trajectory."
+        )
     digests, remarks = clouds.digests(), []
     if "val" in split and s.val_size is not None:
         remarks.append("Its own validation split serves in place of val_size.")
