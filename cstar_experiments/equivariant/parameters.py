@@ -8,10 +8,10 @@ from jax import Array
 from jax.nn.initializers import ones, zeros
 from jax.typing import DTypeLike
 
-from cstar_experiments.algebras import AlgebraError
 from cstar_experiments.algebras.base import check_count
 from cstar_experiments.equivariant.symmetry import Symmetry, check_symmetry
 from cstar_experiments.layers.initialisers import uniform
+from cstar_experiments.layers.operands import check_heads
 
 #: By name, in the order in which they draw their keys: an initialiser and a shape.
 Parameters = dict[str, tuple[Callable[..., Array], tuple[int, ...]]]
@@ -61,12 +61,6 @@ def attention(
     output = dense(symmetry, features, features, use_bias)
     check_heads(features, num_heads)
     return dict.fromkeys(("query_kernel", "key_kernel", "value_kernel"), output["kernel"]) | output
-
-
-def check_heads(features: int, num_heads: int) -> None:
-    check_count("num_heads", num_heads)
-    if features % num_heads:
-        raise AlgebraError(f"num_heads is {num_heads}, which must divide the {features} features.")
 
 
 def _check(symmetry: Symmetry, inputs: int) -> None:

@@ -16,6 +16,7 @@ from cstar_experiments.algebras.base import check_count
 from cstar_experiments.algebras.equality import ComparedByValue
 from cstar_experiments.equivariant import subspaces
 from cstar_experiments.equivariant.subspaces import tidied
+from cstar_experiments.layers.equivariance import chosen_action
 
 #: The linear maps are found among dim² unknowns, which takes minutes for larger algebras.
 MAX_DIM = 64
@@ -318,10 +319,4 @@ def _action(symmetry: Symmetry, action: Action) -> Callable[[np.ndarray, np.ndar
         "vectors": move_vectors,
         "invariant": lambda x, g: x,
     }
-    if callable(action):
-        return action
-    if action not in named:
-        raise AlgebraError(
-            f"An action is a function, or one of {', '.join(named)}; got '{action}'."
-        )
-    return named[action]
+    return chosen_action(action, named)

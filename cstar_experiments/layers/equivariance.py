@@ -1,6 +1,6 @@
 """A test that a function commutes with a group."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax.numpy as jnp
@@ -69,6 +69,11 @@ def _action(group: GroupAlgebra | Real, action: Action) -> Callable[[np.ndarray,
         "features": lambda x, g: move_features(group, x, g),
         "invariant": lambda x, g: x,
     }
+    return chosen_action(action, named)
+
+
+def chosen_action(action: str | Callable, named: Mapping[str, Any]) -> Callable:
+    """A user's own function, or the one of that name."""
     if callable(action):
         return action
     if action not in named:

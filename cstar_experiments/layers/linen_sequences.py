@@ -14,7 +14,7 @@ from jax.typing import ArrayLike, DTypeLike
 from cstar_experiments.algebras import Algebra
 from cstar_experiments.layers import parameters, sequences
 from cstar_experiments.layers.linen import AlgebraDense, declared
-from cstar_experiments.layers.operands import common_type
+from cstar_experiments.layers.operands import check_heads, common_type
 from cstar_experiments.layers.parameters import Initializer
 from cstar_experiments.layers.sequences import Activation, LSTMCarry
 
@@ -107,7 +107,7 @@ class AlgebraAttention(_OfDenseLayers):
         inputs = sequences.checked_sequences(self.algebra, inputs_q, inputs_k, inputs_v)
         features = inputs[0].shape[-2]
         qkv_features = self.qkv_features or features
-        sequences.check_heads(qkv_features, self.num_heads)
+        check_heads(qkv_features, self.num_heads, "qkv_features")
         dense = partial(self._dense, use_bias=self.use_bias)
         query, key, value = (
             dense(name, qkv_features)(x)

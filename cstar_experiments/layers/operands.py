@@ -109,6 +109,12 @@ def check_groups(inputs: int, outputs: int, groups: int) -> None:
         )
 
 
+def check_heads(features: int, num_heads: int, name: str = "features") -> None:
+    check_count("num_heads", num_heads)
+    if features % num_heads:
+        raise AlgebraError(f"num_heads is {num_heads}, which must divide the {features} {name}.")
+
+
 def constant_by_default(algebra: Algebra, whiten: bool = False) -> bool:
     """Whether a bias or a running mean is one number for all coordinates, unless a user chooses.
 

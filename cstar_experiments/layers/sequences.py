@@ -16,7 +16,6 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from cstar_experiments.algebras import Algebra, AlgebraError, TableAlgebra
-from cstar_experiments.algebras.base import check_count
 from cstar_experiments.layers.operands import checked_input
 from cstar_experiments.layers.parameters import Initializer
 
@@ -73,14 +72,6 @@ def checked_sequences(
     key = query if key is None else key
     value = key if value is None else value
     return [checked_input(algebra, x, axes=1) for x in (query, key, value)]
-
-
-def check_heads(qkv_features: int, num_heads: int) -> None:
-    check_count("num_heads", num_heads)
-    if qkv_features % num_heads:
-        raise AlgebraError(
-            f"num_heads is {num_heads}, which must divide the {qkv_features} qkv_features."
-        )
 
 
 def attend(

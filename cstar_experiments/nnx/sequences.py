@@ -11,7 +11,7 @@ from jax.typing import ArrayLike, DTypeLike
 
 from cstar_experiments.algebras import Algebra, AlgebraError
 from cstar_experiments.layers import parameters, sequences
-from cstar_experiments.layers.operands import common_type
+from cstar_experiments.layers.operands import check_heads, common_type
 from cstar_experiments.layers.parameters import Initializer
 from cstar_experiments.layers.sequences import Activation, LSTMCarry
 from cstar_experiments.nnx.linear import AlgebraDense, Options, Weighted
@@ -73,7 +73,7 @@ class AlgebraAttention(nnx.Module):
         **options: Unpack[Options],
     ) -> None:
         self.qkv_features = qkv_features or in_features
-        sequences.check_heads(self.qkv_features, num_heads)
+        check_heads(self.qkv_features, num_heads, "qkv_features")
         dense = partial(AlgebraDense, algebra, method=method, rngs=rngs, **options)
         self.query = dense(in_features, self.qkv_features)
         self.key = dense(in_kv_features or in_features, self.qkv_features)
