@@ -51,6 +51,7 @@ def test_a_convolutional_net_packs_each_complex_number_as_one_element(cstar):
     )
 
 
+@pytest.mark.slow
 def test_a_net_learns_from_phases_and_predicts_on_complex_arrays(cstar):
     z, labels = tones(300)
     np.savez("z.npz", x=z.astype(np.complex64), y=labels)

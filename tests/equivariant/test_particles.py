@@ -92,6 +92,7 @@ class PlainNet(nn.Module):
         return eq.extract_scalars(s, y), eq.extract_vectors(s, y[:, :, :1])
 
 
+@pytest.mark.slow
 def test_it_equals_the_net_made_of_the_public_layers():
     apply, variables, inputs = small_net("O(2)")
     unmasked = {name: value for name, value in inputs.items() if name != "mask"}
@@ -115,6 +116,7 @@ def padded(inputs, mask, filler):
 MASK = np.array([[1, 0, 1, 1], [0, 0, 1, 0], [0, 0, 0, 0]], bool)
 
 
+@pytest.mark.slow
 def test_what_padding_holds_and_where_it_lies_change_nothing():
     apply, variables, inputs = small_net("O(2)")
     zeros, nans = (apply(variables, **padded(inputs, MASK, filler)) for filler in (0.0, np.nan))

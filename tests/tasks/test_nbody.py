@@ -123,6 +123,7 @@ def test_a_users_clouds_train_load_and_predict_equivariantly(cstar):
     assert "Clifford net" in cstar.report("nbody")
 
 
+@pytest.mark.slow
 def test_copies_stay_on_one_side_so_noise_scores_at_chance(cstar):
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(40, 3, 3)), rng.normal(size=40)
@@ -197,6 +198,7 @@ def test_the_report_sets_the_nets_beside_the_published_ones(cstar):
     assert list(Path("out").glob("nbody*.png"))
 
 
+@pytest.mark.slow
 def test_the_report_follows_a_net_over_the_sizes_of_its_training_set(cstar):
     records = [cs.run(*cell("NBody", "model=egnn", f"train_size={size}")) for size in (20, 40)]
     row = " +".join(["EGNN", r"\d+", *(f"{record.metrics['mse']:.3g}.*" for record in records)])

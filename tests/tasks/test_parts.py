@@ -70,6 +70,7 @@ def test_the_manuals_task_trains_and_loads(own, cstar):
 
 
 @pytest.mark.parametrize("keys", [["PictureFitting"], ["Sharing", "coupling=fedavg"]])
+@pytest.mark.slow
 def test_a_subclasss_loss_is_never_ignored(keys, data_dir):
     stock = composed_run(*cell(*keys)).task
 
