@@ -20,6 +20,8 @@ from cstar_experiments.errors import RunError, without_traceback
 if TYPE_CHECKING:
     from offline_gpu.compiler import Compiler
 
+#: In place of an experiment, it chooses the layers that none uses.
+LAYERS = "layers"
 PICTURES = "dataset=custom dataset.path=pictures"
 #: The largest cell of each experiment and kind of net. Only sub-models are split over cards.
 ON_ONE_CARD = [
@@ -111,10 +113,10 @@ def measured(compiler: "Compiler", cell: str, cards: int) -> tuple[float, int, i
 @without_traceback()
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("experiments", nargs="*", help="default: all")
+    parser.add_argument("experiments", nargs="*", help=f"or `{LAYERS}`; default: all")
     wanted = parser.parse_args(argv).experiments
     cells = [(cell, 1) for cell in ON_ONE_CARD] + [(cell, 8) for cell in ON_EIGHT]
-    if stray := set(wanted) - {cell.split()[0] for cell in ON_ONE_CARD}:
+    if stray := set(wanted) - {cell.split()[0] for cell in [*ON_ONE_CARD, LAYERS]}:
         parser.error(f"there is no experiment {min(stray)}")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
@@ -122,7 +124,13 @@ def main(argv: Sequence[str] | None = None) -> None:
         os.environ.update(CSTAR_DATA_DIR=folder, XDG_CACHE_HOME=folder, JAX_PLATFORMS="cpu")
         os.environ.update(JAX_ENABLE_COMPILATION_CACHE="false")
         set_environment()
-        rows = checked([cell for cell in cells if not wanted or cell[0].split()[0] in wanted])
+        from offline_gpu.compiler import Compiler
+
+        compiler = Compiler()
+        chosen = [cell for cell in cells if not wanted or cell[0].split()[0] in wanted]
+        rows = checked(compiler, chosen)
+        if not wanted or LAYERS in wanted:
+            rows += checked_layers(compiler)
     print(
         tabulate(
             rows, ["GB a card", "cards", "our estimate", "training", "scoring", ""], floatfmt=".2f"
@@ -132,11 +140,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         raise RunError(f"{len(failed)} of {len(rows)} cells failed.")
 
 
-def checked(cells: Sequence[tuple[str, int]]) -> list[list[Any]]:
-    from offline_gpu.compiler import CARDS, MEMORY, NAME, Compiler
-
-    compiler = Compiler()
+def checked(compiler: "Compiler", cells: Sequence[tuple[str, int]]) -> list[list[Any]]:
     from cstar_experiments.training.hardware import Hardware, assume, chunk_bytes
+    from offline_gpu.compiler import CARDS, MEMORY, NAME
 
     assume(Hardware("gpu", NAME, CARDS, 0.75 * MEMORY, "9.0"))  # JAX takes three quarters.
     write_noise(Path())
@@ -154,6 +160,21 @@ def checked(cells: Sequence[tuple[str, int]]) -> list[list[Any]]:
             row = [None, None, None, repr(error)[:300]]
         rows.append([name, cards, *row])
         print(f"{name}, on {cards}: {row[-1] or 'passed'}", file=sys.stderr, flush=True)
+    return rows
+
+
+def checked_layers(compiler: "Compiler") -> list[list[Any]]:
+    from cstar_experiments.training.devices import replicated
+    from offline_gpu import layers
+
+    rows = []
+    for name, (layer, x) in layers.LAYERS.items():
+        try:
+            with compiler.pretending(), compiler.compiling(replicated(1)) as programs:
+                layers.forward_and_backward(layer, x)
+            rows.append([name, 1, None, sum(programs[0]) / 1e9, None, ""])
+        except Exception as error:
+            rows.append([name, 1, None, None, None, repr(error)[:300]])
     return rows
 
 

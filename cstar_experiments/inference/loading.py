@@ -87,17 +87,17 @@ class Trained:
     def predict(self, x: Any, **options: Any) -> np.ndarray:
         """Labels in their own type, or values in their units: of all sub-models, or of one
         `submodel`, given by its number or its group's name."""
-        with _as_trained(self.record):
+        with as_trained(self.record):
             return self.predictor.predict(x, **options)
 
     def scores(self, x: Any, **options: Any) -> np.ndarray:
         """The scores from which `predict` picks a class."""
-        with _as_trained(self.record):
+        with as_trained(self.record):
             return self.predictor.scores(x, **options)
 
     def outputs(self, x: Any, **options: Any) -> np.ndarray:
         """Each sub-model's scores or values: sub-models × items × outputs."""
-        with _as_trained(self.record):
+        with as_trained(self.record):
             return np.asarray(self.predictor.outputs(x, **options))
 
     def join(
@@ -121,7 +121,7 @@ class Trained:
         if dataset not in sets and (dataset or len(sets) > 1):
             raise InputError(f"Name the newcomer's dataset: {' or '.join(sets)}.")
         file = None if name is None else newcomer_file(self.record.folder, name)
-        with _as_trained(self.record):
+        with as_trained(self.record):
             newcomer = joining.newcomer(model, self.params, dataset or sets[0], x, y, name)
         if file:
             save_newcomer(file, self.params, newcomer)
@@ -160,12 +160,12 @@ def load(
         whole = load(file.absolute().parents[1], data)
         return whole._newcomer(load_newcomer(file, whole.params), file)
     record = read_record(run.folder if isinstance(run, Record) else run_folder(run))
-    with _as_trained(record):
+    with as_trained(record):
         return _rebuilt(record, data)
 
 
 @contextmanager
-def _as_trained(record: Record) -> Iterator[None]:
+def as_trained(record: Record) -> Iterator[None]:
     """The run's precision, and the layers' defaults that it was trained with."""
     with ExitStack() as stack:
         stack.enter_context(jax.default_matmul_precision(PRECISIONS[record.config["precision"]]))

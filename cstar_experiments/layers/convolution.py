@@ -16,7 +16,11 @@ from jax.interpreters import ad, batching, mlir
 
 from cstar_experiments.layers.tiled import route
 from cstar_experiments.layers.tilings import Axis, cheapest
-from cstar_experiments.layers.tracing import has_symbolic_shape, is_in_shard_map
+from cstar_experiments.layers.tracing import (
+    has_symbolic_shape,
+    is_in_shard_map,
+    wants_plain_operations,
+)
 
 #: Up to this many of XLA's convolutions are written out in the program; more make a loop.
 _UNROLL = 16
@@ -37,8 +41,9 @@ def suits_tiles(x: Array) -> bool:
     Tiles are planned for known lengths. And under `shard_map`, the primitive would not tell JAX
     that its result differs between devices, so a kernel's gradient would not be summed over them.
     """
-    is_inexact = jnp.issubdtype(x.dtype, jnp.inexact)
-    return is_inexact and not has_symbolic_shape(x) and not is_in_shard_map()
+    if has_symbolic_shape(x) or is_in_shard_map() or wants_plain_operations():
+        return False
+    return jnp.issubdtype(x.dtype, jnp.inexact)
 
 
 def by_tiles(

@@ -17,6 +17,7 @@ from jaxtyping import Array, Inexact
 from cstar_experiments.algebras import Algebra, AlgebraError, BlockDiagonal
 from cstar_experiments.algebras.splitting import Splitting
 from cstar_experiments.layers.tilings import Axis, cheapest, cost
+from cstar_experiments.layers.tracing import wants_plain_operations
 
 Linear = Callable[[Array, Array], Array]
 METHODS = ("auto", "literal", "fourier")
@@ -140,6 +141,8 @@ def choose_method(
     check_method(algebra, method)
     if isinstance(algebra, BlockDiagonal):
         return "fourier"  # Matrices are their own splitting, and its product is their definition.
+    if wants_plain_operations():
+        return "literal"
     if method != "auto":
         return method
     # A change of basis would mix coordinates that the table keeps apart.

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, ParamSpec, TypeVar
 
 import jax
@@ -11,6 +12,18 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+_IS_PLAIN = jax.make_user_context(False)
+
+
+def plain_operations() -> AbstractContextManager:
+    """Layers that are traced within use matrix products and XLA's convolution alone, whatever
+    their `method`. A converter to another format knows those, but not our faster routes."""
+    return _IS_PLAIN(True)
+
+
+def wants_plain_operations() -> bool:
+    return _IS_PLAIN.value
 
 
 def is_in_shard_map() -> bool:

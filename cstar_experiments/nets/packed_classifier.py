@@ -29,7 +29,7 @@ def pack(algebra: Algebra, x: Float[Array, "... features"]) -> Inexact[Array, ".
     >>> pack(Quaternion(), jnp.arange(1.0, 7.0)).tolist()
     [[1.0, 2.0, 3.0, 4.0], [5.0, 6.0, 0.0, 0.0]]
     """
-    x = jnp.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, -x.shape[-1] % real_dim(algebra))])
+    x = _filled(x, -1, real_dim(algebra))
     x = x.reshape(*x.shape[:-1], -1, real_dim(algebra))
     return x if algebra.field == "real" else jax.lax.complex(x[..., ::2], x[..., 1::2])
 
@@ -133,11 +133,18 @@ class PackedClassifier(nn.Module):
         return self.convolutional and depth < len(self.widths) - 1
 
 
+def _filled(x: Array, axis: int, multiple: int) -> Array:
+    """With zeros at the end of an axis. jax2onnx cannot convert `jnp.pad` for any size of batch."""
+    shape = list(x.shape)
+    shape[axis] = -shape[axis] % multiple
+    return jnp.concatenate([x, jnp.zeros(shape, x.dtype)], axis) if shape[axis] else x
+
+
 def _patches(
     x: Float[Array, "batch height width channels"], together: int
 ) -> Float[Array, "batch _ _ _"]:
     """Each patch's pixels as channels, colour by colour. A colour has `together` parts."""
-    x = jnp.pad(x, [(0, 0), *[(0, -side % PATCH) for side in x.shape[1:3]], (0, 0)])
+    x = _filled(_filled(x, 1, PATCH), 2, PATCH)
     batch, height, width, channels = x.shape
     x = x.reshape(batch, height // PATCH, PATCH, width // PATCH, PATCH, channels // together, -1)
     return x.transpose(0, 1, 3, 5, 2, 4, 6).reshape(batch, height // PATCH, width // PATCH, -1)

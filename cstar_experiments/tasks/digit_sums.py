@@ -37,11 +37,11 @@ from cstar_experiments.tasks.parts.composed import (
     ComposedTask,
     DataPart,
     ModelOutputs,
-    ModelPart,
     Parts,
     Scorer,
 )
 from cstar_experiments.tasks.parts.digit_features import (
+    CNN,
     FEATURES,
     Features,
     cached_features,
@@ -50,6 +50,7 @@ from cstar_experiments.tasks.parts.digit_features import (
 from cstar_experiments.tasks.parts.labelled import (
     DESCRIPTION_KEYS,
     Description,
+    LabelledModel,
     LabelledSettings,
     labelled_info,
     outputs_on,
@@ -158,7 +159,7 @@ class SumData(DataPart):
         return DigitSets((first + members).astype(np.int32), sums.astype(np.int32))
 
 
-class SumModel(ModelPart):
+class SumModel(LabelledModel):
     """The group net, a DeepSet or a user's model, from a set's features to its sum.
 
     Args:
@@ -169,6 +170,7 @@ class SumModel(ModelPart):
         self, s: DigitSumSettings, stored: Mapping[str, Any], cnn: Callable[[], Params] = dict
     ) -> None:
         self.settings, self.description, self._cnn = s, Description.of(stored), cnn
+        self.set_shape = (s.set_size,)
         if s.algebra.degree != s.set_size or s.algebra.field != "real":
             raise InputError(
                 f"Sets of {s.set_size} digits need the real group algebra of S_{s.set_size}. "
@@ -215,6 +217,12 @@ class SumModel(ModelPart):
             return _by_element(evaluated(self.net, params, sets)).mean(2)[:, None]
 
         return jax.jit(logits)
+
+    def on_encoded(self, params: Params) -> Callable[[Array], Array]:
+        params = dict(params)
+        cnn = params.pop("cnn", None) or self._cnn()
+        features = jax.vmap(lambda members: CNN.apply(cnn, members)[0])
+        return lambda sets: self.logits(params, features(sets))
 
     def outputs(self, params: Params, raw: Any) -> np.ndarray:
         """For an array of sets × members × an image's axes, or for files, a set after another."""

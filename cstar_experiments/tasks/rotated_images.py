@@ -28,13 +28,13 @@ from cstar_experiments.tasks.parts.augmentation import turned
 from cstar_experiments.tasks.parts.composed import (
     ComposedTask,
     ModelOutputs,
-    ModelPart,
     Parts,
     Scorer,
 )
 from cstar_experiments.tasks.parts.labelled import (
     DESCRIPTION_KEYS,
     Description,
+    LabelledModel,
     LabelledSettings,
     read_splits,
 )
@@ -66,7 +66,7 @@ def each_turned(
     return jax.vmap(turned)(images[:, None], degrees)[:, 0]
 
 
-class PlaneModel(ModelPart):
+class PlaneModel(LabelledModel):
     """A CNN over a group of the plane's motions, which trains on images at random angles.
 
     Args:
@@ -116,6 +116,9 @@ class PlaneModel(ModelPart):
             return evaluated(self.net, params, x)[:, None]
 
         return jax.jit(logits)
+
+    def on_encoded(self, params: Params) -> Callable[[Array], Array]:
+        return lambda x: evaluated(self.net, params, _standardised(params, x))[:, None]
 
     def outputs(self, params: Params, raw: Any) -> np.ndarray:
         """For the images as they are given."""

@@ -27,13 +27,13 @@ from cstar_experiments.tasks.parts.augmentation import turned
 from cstar_experiments.tasks.parts.composed import (
     ComposedTask,
     ModelOutputs,
-    ModelPart,
     Parts,
     Scorer,
 )
 from cstar_experiments.tasks.parts.labelled import (
     DESCRIPTION_KEYS,
     Description,
+    LabelledModel,
     LabelledSettings,
     outputs_on,
     read_splits,
@@ -74,7 +74,7 @@ def turn(
     return turned(images, degrees).reshape(len(images), -1)
 
 
-class AngleModel(ModelPart):
+class AngleModel(LabelledModel):
     """A net over C(Z), with a sub-model at every angle; or a separate net at each training angle.
 
     Each step turns its batch to all the training angles.
@@ -123,12 +123,13 @@ class AngleModel(ModelPart):
     def at(self, params: Params, z: float, degrees: float) -> Callable[[Any], np.ndarray]:
         """The sub-model at `z`, or the nearest separate ones, as a function from images, which it
         first turns by `degrees`, to images × sub-models × classes."""
-        if self._is_continuous:
-            weights = self.net.apply(params, self.units[0], [z], method="submodels")
-            nearest = np.array([True])
-        else:
-            weights, nearest = params, np.isclose(abs(self.angles - z), abs(self.angles - z).min())
+        weights, nearest = self._weights_at(params, z)
         return lambda x: np.asarray(self._predict(weights, np.float32(degrees), x))[:, nearest]
+
+    def on_encoded(self, params: Params) -> Callable[[Array], Array]:
+        """For upright images."""
+        weights, nearest = self._weights_at(params, 0.0)
+        return lambda x: self._logits(weights, x.reshape(len(x), -1))[:, np.flatnonzero(nearest)]
 
     def outputs(self, params: Params, raw: Any, z: float = 0.0) -> np.ndarray:
         """For images that are turned by `z` degrees already."""
@@ -143,15 +144,20 @@ class AngleModel(ModelPart):
     def _is_continuous(self) -> bool:
         return isinstance(self.net, FunctionMLP)
 
+    def _weights_at(self, params: Params, z: float) -> tuple[Any, np.ndarray]:
+        """The weights for `_logits`, and which of their sub-models answer at `z`."""
+        if self._is_continuous:
+            return self.net.apply(params, self.units[0], [z], method="submodels"), np.array([True])
+        return params, np.isclose(abs(self.angles - z), abs(self.angles - z).min())
+
+    def _logits(self, weights: Any, x: Array) -> Array:
+        if self._is_continuous:
+            return submodel_logits(weights, x[None], self.net.nonlinearity).swapaxes(0, 1)
+        return self.net.apply(weights, x[None].repeat(len(self.angles), 0)).diagonal.swapaxes(0, 1)
+
     @cached_property
     def _predict(self) -> Callable[..., Array]:
-        def predict(weights: Any, degrees: Array, images: Array) -> Array:
-            x = turn(scaled(images), degrees)[None]
-            if self._is_continuous:
-                return submodel_logits(weights, x, self.net.nonlinearity).swapaxes(0, 1)
-            return self.net.apply(weights, x.repeat(len(self.angles), 0)).diagonal.swapaxes(0, 1)
-
-        return jax.jit(predict)
+        return jax.jit(lambda weights, degrees, x: self._logits(weights, turn(scaled(x), degrees)))
 
 
 class AngleScorer(Scorer):

@@ -134,7 +134,7 @@ class Graph(Coupling):
         x: Float[Array, "submodels batch ..."],
         diagonal_only: bool = False,
     ) -> Outputs:
-        size, z = len(x), jnp.pad(x, [(0, 0), (0, 1), (0, 0)])
+        size, z = len(x), jnp.concatenate([x, jnp.zeros((len(x), 1, x.shape[2]), x.dtype)], 1)
         for layer, own in zip(layers, weights, strict=True):
             z = self.apply(layer, own, z, diagonal_only)
         rows, columns = (each[size : len(z)] for each in self.entries(layers[0])[:2])

@@ -1,5 +1,6 @@
 """What the tasks on labelled data share: its keys, reading it, and its description."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,8 +34,9 @@ from cstar_experiments.settings import (
     added,
 )
 from cstar_experiments.tasks.parts.augmentation import augmented
-from cstar_experiments.tasks.parts.composed import DataInfo
+from cstar_experiments.tasks.parts.composed import DataInfo, ModelPart
 from cstar_experiments.tasks.parts.models import AUGMENT, INPUT_DROPOUT, class_errors, value_errors
+from cstar_experiments.training.task import Params
 
 #: The entries of a record's details that `Description` needs.
 DESCRIPTION_KEYS = frozenset({"image_shape", "classes"})
@@ -97,6 +99,18 @@ class Description:
     def errors(self, loss: str, outputs: Array, labels: Array) -> Array:
         """The net's errors under the `loss` key, with an axis for its outputs last."""
         return (value_errors if self.target else class_errors)(loss, outputs, labels)
+
+
+class LabelledModel(ModelPart):
+    """A model from labelled items to a score for each class, or to values."""
+
+    description: Description
+    #: The axes of a set's members, for a model that takes sets of items.
+    set_shape: tuple[int, ...] = ()
+
+    @abstractmethod
+    def on_encoded(self, params: Params) -> Callable[[Array], Array]:
+        """A function that JAX can trace, from encoded items to items × sub-models × outputs."""
 
 
 def read_splits(

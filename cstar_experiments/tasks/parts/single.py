@@ -15,9 +15,10 @@ from cstar_experiments.data.labelled.splits import Splits
 from cstar_experiments.errors import InputError
 from cstar_experiments.nets.calling import evaluated, mode
 from cstar_experiments.records.metrics import Metric, on_splits
-from cstar_experiments.tasks.parts.composed import DataPart, ModelOutputs, ModelPart, Scorer
+from cstar_experiments.tasks.parts.composed import DataPart, ModelOutputs, Scorer
 from cstar_experiments.tasks.parts.labelled import (
     Description,
+    LabelledModel,
     LabelledSettings,
     best_point_revision,
     divided_sets,
@@ -100,7 +101,7 @@ class SingleData(DataPart):
         return self.splits.seen().arrays()
 
 
-class SingleModel(ModelPart):
+class SingleModel(LabelledModel):
     """Any Flax module from a batch of items to a score for each class, or to values.
 
     Args:
@@ -138,6 +139,9 @@ class SingleModel(ModelPart):
     def apply(self) -> Callable[[Params, Any], Array]:
         """Compiled: from the weights and encoded items to items × 1 × outputs."""
         return jax.jit(lambda params, x: evaluated(self.net, params, scaled(x))[:, None])
+
+    def on_encoded(self, params: Params) -> Callable[[Array], Array]:
+        return partial(self.apply, params)
 
     def outputs(self, params: Params, raw: Any) -> np.ndarray:
         found = in_chunks(

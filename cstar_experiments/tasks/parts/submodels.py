@@ -38,8 +38,13 @@ from cstar_experiments.settings import (
     Positive,
     added,
 )
-from cstar_experiments.tasks.parts.composed import ModelOutputs, ModelPart, Parts, Scorer
-from cstar_experiments.tasks.parts.labelled import Description, LabelledSettings, outputs_on
+from cstar_experiments.tasks.parts.composed import ModelOutputs, Parts, Scorer
+from cstar_experiments.tasks.parts.labelled import (
+    Description,
+    LabelledModel,
+    LabelledSettings,
+    outputs_on,
+)
 from cstar_experiments.tasks.parts.models import (
     DROPOUT,
     activation_of,
@@ -133,7 +138,7 @@ def submodel_net(
     return mlp(algebra, units, s.method, s.init, activation_of(s), dropout=s.dropout)
 
 
-class SubmodelModel(ModelPart):
+class SubmodelModel(LabelledModel):
     """A net with the methods of `SubmodelMLP`, whose loss has the paper's penalty.
 
     Args:
@@ -226,6 +231,10 @@ class SubmodelModel(ModelPart):
     def scorer(self, params: Params, items: int) -> Callable[[Any], Array]:
         """A function from a chunk of flattened items to items × sub-models × outputs."""
         return partial(self._predict, self.prepared(params, items))
+
+    def on_encoded(self, params: Params) -> Callable[[Array], Array]:
+        net = self.scorer(params, self.settings.batch_size)
+        return lambda x: net(x.reshape(len(x), -1))
 
     def outputs(self, params: Params, raw: Any) -> np.ndarray:
         x = self.description.inputs.prepare(raw)
