@@ -126,6 +126,14 @@ sharing: ## 100 sub-models under shifts: hubs against separate nets, FedAvg and 
 shared-pictures: ## Twenty pictures through hubs, against separate nets of the same size in all
 	$(call reproduce,shared_pictures)
 
+SPLITS ?= 43 0 1 2 3 4
+heart: ## Heart disease at four hospitals: every way to share, on FLamby's split and on five others
+	folders=$$($(BIN)/python scripts/heart.py $(call quote,$(RUNS)/heart) $(SPLITS) \
+		$(if $(DATA),--data-dir $(call quote,$(DATA)))) && \
+	$(BIN)/cstar-train -m experiment=heart dataset.path="$$folders" $(if $(SEEDS),,seed=0) \
+		$(strip $(OVERRIDES))
+	$(if $(findstring dry_run=true,$(ARGS)),,$(BIN)/cstar-report $@ --runs $(call quote,$(RUNS)))
+
 # Other algebras
 algebras: ## One classifier per algebra, dense and convolutional, at equal parameter counts
 	$(call reproduce,algebras)

@@ -53,6 +53,10 @@ weight_decay: null
 clip_norm: null # Of the whole gradient
 schedule: null # constant, linear or cosine
 warmup_steps: null
+linear_base: null # On a table, the net adds its outputs to those of a fitted linear model
+class_weights: null # balanced, or a list in the order of the classes
+group_weights: null # equal, or rows: a group counts as much as it has rows
+best_by: null # accuracy or nll: what keep_best and a search go by, for a table's classes
 init_from: null # A finished run's folder, whose weights this one starts from
 
 train_size: null # Over all sub-models; null takes as much as stays balanced

@@ -9,6 +9,8 @@ task: cstar_experiments.tasks.nbody.NBody
 submodels: 3 # The size of the matrices, for algebra=matrix
 mirrors: null # Whether the net commutes with mirrors too; null is true where the algebra allows it
 rotate: false # Trains on randomly rotated clouds
+own_scalars: null # False gives the net only the products of two points' scalars
+huber_delta: null # Errors beyond this size count linearly in the loss
 widths: {cstar: 28}
 depths: {cstar: 3}
 width: ${oc.select:widths.${model.name},64}

@@ -28,6 +28,12 @@ CONFIGS = "pkg://cstar_experiments.conf"
 MULTIRUN = ("-m", "--multirun")
 #: Keys that the config files set for the entry point, and that nobody needs to type.
 INTERNAL = {"algebra_name", "derived", "task", "trial", "tuned", "hydra", "_target_"}
+#: With Triton's kernels, JAX before 0.12 cannot compile the noncommutative net's products for a GPU
+#: unless it autotunes, nor EGNN and the message-passing MLP.
+_WITHOUT_TRITON = {
+    "xla_gpu_enable_triton_gemm": "false",
+    "xla_disable_hlo_passes": "triton-softmax-rewriter",
+}
 
 
 def set_environment() -> None:
@@ -42,10 +48,10 @@ def set_environment() -> None:
     }
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
-    # Without autotuning, this JAX finds no Triton tiles for the noncommutative net's products.
-    flags = os.environ.get("XLA_FLAGS", "")
-    if find_spec("jax_plugins") and version("jax") < "0.12" and "triton_gemm" not in flags:
-        os.environ["XLA_FLAGS"] = f"{flags} --xla_gpu_enable_triton_gemm=false".strip()
+    if find_spec("jax_plugins") and version("jax") < "0.12":
+        for flag, value in _WITHOUT_TRITON.items():
+            if flag not in (flags := os.environ.get("XLA_FLAGS", "")):
+                os.environ["XLA_FLAGS"] = f"{flags} --{flag}={value}".strip()
 
 
 def parsed(argv: Sequence[str]) -> Namespace:
@@ -59,6 +65,11 @@ def prepared(argv: Sequence[str]) -> list[str]:
     overrides = [_quoted(word, given.multirun) for word in given.overrides]
     for override in overrides:
         _check_group_choice(override)
+    # A table has another task and another grid than pictures have.
+    if any(word.startswith("dataset.group=") for word in overrides):
+        overrides = [
+            f"{word}_table" if word == "experiment=sharing" else word for word in overrides
+        ]
     if given.multirun and (given.cfg or given.info):
         overrides = [first for word in overrides for first in _first_value(word)]
         flags = [flag for flag in flags if flag not in MULTIRUN]

@@ -15,8 +15,10 @@ from cstar_experiments.config.arguments import group_files
 from cstar_experiments.config.components import algebra_record, settings_from
 from cstar_experiments.config.compose import Composed
 from cstar_experiments.config.keys import CHOICES
+from cstar_experiments.config.tables import default_coupling, defaults_for
 from cstar_experiments.config.values import hints, names, validated, values_of
 from cstar_experiments.data.edge_lists import numbered_edges, read_edges
+from cstar_experiments.data.labelled.examples import Examples
 from cstar_experiments.data.labelled.loading import is_official, load_examples
 from cstar_experiments.data.labelled.stored_runs import aligned_names
 from cstar_experiments.errors import InputError
@@ -66,11 +68,14 @@ class _Searching:
     search: Search | None
 
 
-def resolve(composed: Composed) -> Spec:
-    """Raises `InputError` for a value that is of the wrong type or out of range."""
+def resolve(composed: Composed, examples: Examples | None = None) -> Spec:
+    """Raises `InputError` for a value that is of the wrong type or out of range.
+
+    `examples` is data in memory, which takes the place of that at `dataset.path`.
+    """
     kind, options = composed.task_class, _options(composed.config)
     data_dir = (options.data_dir or default_data_dir()).expanduser()
-    composed, groups = _with_derived(composed, data_dir)
+    composed, groups = _with_derived(composed, data_dir, examples)
     cfg, raw_algebra = composed.config, composed.raw.get("algebra")
     nodes = _nodes(cfg, kind, groups)
     settings = settings_from(kind, nodes, raw_algebra)
@@ -153,7 +158,9 @@ def _blocks(blocks: Any, submodels: Any) -> Any:
     return [blocks] * (submodels // blocks)
 
 
-def _with_derived(composed: Composed, data_dir: Path) -> tuple[Composed, Sequence[str]]:
+def _with_derived(
+    composed: Composed, data_dir: Path, examples: Examples | None
+) -> tuple[Composed, Sequence[str]]:
     """The config with its derived values, and the data's groups in the order of their sub-models.
 
     It reads a labelled data set at `dataset.path`, and no other data.
@@ -163,7 +170,7 @@ def _with_derived(composed: Composed, data_dir: Path) -> tuple[Composed, Sequenc
     derived: dict[str, Any] = {}
     groups: Sequence[str] = ()
     # The calibration was fitted to the paper's data and net. Elsewhere it is a handicap.
-    is_papers = not path and coupling_class(cfg) is None
+    is_papers = not (path or examples) and coupling_class(cfg) is None
     if not is_papers and not cfg.get("init_from") and "_target_" not in cfg.model:
         derived["init"] = "standard"
     if path and not cfg.dataset.get("parts"):
@@ -175,11 +182,15 @@ def _with_derived(composed: Composed, data_dir: Path) -> tuple[Composed, Sequenc
                 node = values_of(cfg, settings_type)["dataset"] | {"path": path}
                 dataset = validated(hints(settings_type)["dataset"], node)
                 examples = load_examples(dataset, data_dir)
-                derived |= settings_type.derived_from(examples)
-                groups = _in_source_order(examples.groups, cfg.get("init_from"))
                 is_named_right |= is_official(dataset, data_dir)
         if _borrows_a_name(composed, is_named_right):
             raw["dataset"] = raw["dataset"] | {"name": "custom"}
+    if examples and issubclass(settings_type, LabelledSettings):
+        derived |= settings_type.derived_from(examples)
+        groups = _in_source_order(examples.groups, cfg.get("init_from"))
+        derived["table"] = defaults_for(composed, examples)
+        if groups and derived["table"] and (coupling := default_coupling(composed)):
+            raw["coupling"] = coupling
     raw |= {key: value for key, value in derived.items() if key in raw and raw[key] is None}
     raw["derived"] = derived
     return (composed if raw == composed.raw else replace(composed, raw=raw)), groups

@@ -34,7 +34,7 @@ def answer_lines(trained: Trained, places: Sequence[Path], **options: Any) -> It
     if isinstance(trained.model, CloudModel):
         yield from _cloud_lines(trained, trained.model.encoding.targets, places)
         return
-    x, grid = _inputs(trained, places)
+    x, grid = read_inputs(trained, places)
     if grid is not None:
         options["grid"] = grid
     predictor, submodel = trained.predictor, options.get("submodel")
@@ -77,15 +77,19 @@ def _answer(
 ) -> dict[str, Any]:
     if not len(classes):
         return {"values": scores.tolist()}
-    # A class goes by its name, as the data's file spelt it, since it is a key of the scores too.
-    spelt = trained.record.details.get("classes", {})
-    is_respelt = isinstance(classes[0], bool | float) and dataset in spelt
-    names = spelt[dataset] if is_respelt else list(map(str, classes))
+    names = class_names(trained, dataset, classes)
     each = {name: float(f"{score:.6g}") for name, score in zip(names, scores, strict=True)}
     return {"dataset": dataset, "class": names[scores.argmax()], "scores": each}
 
 
-def _inputs(trained: Trained, places: Sequence[Path]) -> tuple[Any, np.ndarray | None]:
+def class_names(trained: Trained, dataset: str, classes: Sequence[Any]) -> list[str]:
+    """As the data's file spelt them."""
+    spelt = trained.record.details.get("classes", {})
+    is_respelt = isinstance(classes[0], bool | float) and dataset in spelt
+    return spelt[dataset] if is_respelt else list(map(str, classes))
+
+
+def read_inputs(trained: Trained, places: Sequence[Path]) -> tuple[Any, np.ndarray | None]:
     """Picture files, a table's file or one array; and for functions, any grid beside it."""
     if not places:
         raise InputError("Name the pictures to classify, or a table, .npy or .npz file of inputs.")

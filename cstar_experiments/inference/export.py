@@ -1,7 +1,7 @@
 """One sub-model of a finished run as an .npz that NumPy alone evaluates. See docs/trained.md."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -23,6 +23,7 @@ from cstar_experiments.records.files import writing
 from cstar_experiments.records.sources import is_outside
 from cstar_experiments.settings import Nonlinearity
 from cstar_experiments.tasks.parts.drawing import Stage
+from cstar_experiments.tasks.parts.linear_base import LINEAR_BASE, Base
 from cstar_experiments.tasks.parts.signals import FieldModel
 from cstar_experiments.tasks.parts.submodels import SubmodelModel
 from cstar_experiments.training.task import chosen
@@ -43,6 +44,8 @@ def export(trained: Trained, submodel: int, path: Path) -> int:
     net = _net(trained)
     skips = _folded(net, trained.params, chosen(submodel, sum(net.blocks())))
     weights = as_arrays(skips)
+    if base := trained.params.get(LINEAR_BASE):
+        weights |= _on_base(base, submodel, weights, len(skips) - 1)
     stored = {"depth": len(skips), **_function(net.activation), **weights}
     stored |= _context(trained, submodel)
     if stored["format"] > FORMAT:
@@ -50,6 +53,13 @@ def export(trained: Trained, submodel: int, path: Path) -> int:
     with writing(path, trained.record.folder) as file:
         np.savez(file, **stored)
     return sum(array.size for array in weights.values())
+
+
+def _on_base(base: Base, submodel: int, weights: Mapping[str, Any], last: int) -> dict[str, Any]:
+    """The last layer with the linear base in it. The first rows of its kernel read the input."""
+    kernel, bias = (np.array(base["scale"] * weights[f"{n}_{last}"]) for n in ("kernel", "bias"))
+    kernel[: len(base["kernel"])] += base["kernel"]
+    return {f"kernel_{last}": kernel, f"bias_{last}": bias + base["bias"][submodel]}
 
 
 def _net(trained: Trained) -> SubmodelMLP | CoupledNet:

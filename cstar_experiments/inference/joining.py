@@ -24,6 +24,7 @@ from cstar_experiments.errors import InputError
 from cstar_experiments.nets.couplings import CoupledNet
 from cstar_experiments.records.newcomers import Newcomer
 from cstar_experiments.tasks.parts.composed import ModelPart
+from cstar_experiments.tasks.parts.linear_base import LINEAR_BASE, on_base
 from cstar_experiments.tasks.parts.predictors import Rows
 from cstar_experiments.tasks.parts.submodels import SubmodelModel
 from cstar_experiments.training.task import Params, Predictor
@@ -60,7 +61,10 @@ def alone(model: SubmodelModel, dataset: str) -> SubmodelModel:
 def with_personal(params: Params, personal: Mapping[str, Any]) -> Params:
     """The shared weights, with one sub-model's `personal` ones in the place of all members'."""
     layers = params["params"].items()
-    return {"params": {name: {**own, **personal.get(name, {})} for name, own in layers}}
+    found = {"params": {name: {**own, **personal.get(name, {})} for name, own in layers}}
+    if LINEAR_BASE in params:
+        found[LINEAR_BASE] = {**params[LINEAR_BASE], **personal[LINEAR_BASE]}
+    return found
 
 
 def newcomer(
@@ -108,12 +112,15 @@ def _fitted(
         name: {key: array[best, None] for key, array in own.items() if key in net.coupling.personal}
         for name, own in params["params"].items()
     }
+    if LINEAR_BASE in params:
+        start[LINEAR_BASE] = {"bias": params[LINEAR_BASE]["bias"][best, None]}
     adam = optax.adam(RATE)
 
     @jax.jit
     def step(personal: Any, moments: Any, params: Params, x: Array) -> tuple[Any, Any]:
         def loss(personal: Any) -> Array:
-            outputs = net.apply(with_personal(params, personal), x[None]).diagonal[0]
+            own = with_personal(params, personal)
+            (outputs,) = on_base(own.get(LINEAR_BASE), x[None], net.apply(own, x[None]).diagonal)
             return model.errors(outputs, truth).mean()
 
         updates, moments = adam.update(jax.grad(loss)(personal), moments)

@@ -25,6 +25,7 @@ from cstar_experiments.errors import (
     without_traceback,
 )
 from cstar_experiments.records.record import Record
+from cstar_experiments.records.table_scores import beside_baselines
 from cstar_experiments.sweeps import workers
 from cstar_experiments.training import compile_cache
 from cstar_experiments.training.devices import device_names
@@ -107,6 +108,8 @@ def executed(run: Run, alone: bool = True) -> Record:
     scores = [f"{k} {value:.4g}" for k, value in record.metrics.items() if k != "parameters"]
     overlap = f"; but {record.details['overlap']}" if "overlap" in record.details else ""
     print(f"{record.folder.name}: {', '.join(scores)}{overlap}", flush=True)
+    if "table" in record.details and not record.trial:
+        print(beside_baselines(record.details["table"]), flush=True)
     return record
 
 

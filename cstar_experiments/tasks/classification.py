@@ -1,11 +1,11 @@
 """Sub-models that each learn classes or values from a subset of their own (Tables 1 to 3)."""
 
+from cstar_experiments.tasks.parts.submodel_scorer import submodel_parts
 from cstar_experiments.tasks.parts.submodel_task import SubmodelTask
 from cstar_experiments.tasks.parts.submodels import (
     ClassificationSettings,
     SubmodelModel,
     submodel_net,
-    submodel_parts,
 )
 
 

@@ -7,13 +7,13 @@ from cstar_experiments.errors import unknown
 from cstar_experiments.nets.convolutional_submodels import SubmodelCNN
 from cstar_experiments.tasks.parts.labelled import Description
 from cstar_experiments.tasks.parts.models import activation_of, coupled_net, coupling_of
+from cstar_experiments.tasks.parts.submodel_scorer import submodel_parts
 from cstar_experiments.tasks.parts.submodel_task import SubmodelTask
 from cstar_experiments.tasks.parts.submodels import (
     ClassificationSettings,
     SubmodelModel,
     net_algebra,
     submodel_net,
-    submodel_parts,
 )
 
 

@@ -20,7 +20,7 @@ from cstar_experiments.equivariant import ParticleNet, Symmetry, orthogonal, rot
 from cstar_experiments.errors import InputError, unknown
 from cstar_experiments.nets.cloud_rivals import EGNN, MessageMLP
 from cstar_experiments.records.metrics import Metric, on_splits
-from cstar_experiments.settings import Count, Depth, Model
+from cstar_experiments.settings import Count, Depth, Model, Positive, added
 from cstar_experiments.tasks.parts.clouds import CloudData, CloudSettings, rotated
 from cstar_experiments.tasks.parts.composed import (
     ComposedTask,
@@ -52,6 +52,10 @@ class NBodySettings(CloudSettings):
     width: Count
     #: The rounds of messages.
     depth: Depth
+    #: The loss grows linearly with errors beyond this size, in encoded units. None squares all.
+    huber_delta: Positive | None = added(None)
+    #: Whether a point sees its own scalars, besides their products on its edges.
+    own_scalars: bool = added(True)
 
     @classmethod
     def idle(cls, config: Mapping[str, Any]) -> set[str]:
@@ -124,10 +128,12 @@ class CloudModel(ModelPart):
         return self.net.init(key, *self._inputs(two_points))
 
     def loss(self, params: Params, batch: Batch, key: Array) -> Array:
-        found = self._predictions(params, batch)
-        errors = [
-            mean_square(name, found[name] - y, batch.mask) for name, y in batch.targets.items()
-        ]
+        found, errors = self._predictions(params, batch), []
+        for name, truth in batch.targets.items():
+            error = found[name] - truth
+            if delta := self.settings.huber_delta:
+                error = damped(error, delta, is_vector=name in VECTOR_TARGETS)
+            errors.append(mean_square(name, error, batch.mask))
         return sum(errors[1:], errors[0]) / len(errors)
 
     def predictions(self, params: Params, clouds: Batch) -> dict[str, np.ndarray]:
@@ -162,7 +168,8 @@ class CloudModel(ModelPart):
     def _inputs(self, batch: Batch) -> tuple[Array, ...]:
         own = batch.scalars[..., : self.encoding.channels("scalars")]
         edges = own[:, :, None] * own[:, None]
-        return batch.positions, batch.scalars, batch.vectors, batch.mask, edges
+        scalars = batch.scalars if self.settings.own_scalars else batch.scalars[..., own.shape[2] :]
+        return batch.positions, scalars, batch.vectors, batch.mask, edges
 
     def _predictions(self, params: Params, batch: Batch) -> dict[str, Array]:
         scalars, vectors = self.net.apply(params, *self._inputs(batch))
@@ -176,6 +183,15 @@ class CloudModel(ModelPart):
     @cached_property
     def _compiled(self) -> Callable[[Params, Batch], dict[str, Array]]:
         return jax.jit(self._predictions)
+
+
+def damped(errors: Array, delta: float, is_vector: bool) -> Array:
+    """Errors whose squares are the pseudo-Huber loss, 2δ²(√(1 + e²/δ²) − 1).
+
+    A vector's e² is the mean over its coordinates, so that the loss ignores rotations.
+    """
+    squares = (errors**2).mean(-1, keepdims=True) if is_vector else errors**2
+    return errors * jnp.sqrt(2 / (1 + jnp.sqrt(1 + squares / delta**2)))
 
 
 def mean_square(target: str, errors: Any, mask: Any) -> Any:

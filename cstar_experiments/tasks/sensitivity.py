@@ -15,12 +15,12 @@ from cstar_experiments.nets.submodel_methods import Layer
 from cstar_experiments.nets.submodel_mlp import SubmodelMLP
 from cstar_experiments.settings import DENSE, NonNegative, Positive, added
 from cstar_experiments.tasks.parts.labelled import Description
+from cstar_experiments.tasks.parts.submodel_scorer import submodel_parts
 from cstar_experiments.tasks.parts.submodel_task import SubmodelTask
 from cstar_experiments.tasks.parts.submodels import (
     ClassificationSettings,
     SubmodelModel,
     submodel_net,
-    submodel_parts,
 )
 from cstar_experiments.tasks.parts.subsets import net_count
 from cstar_experiments.training.task import Params

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -16,11 +15,11 @@ from cstar_experiments.data.generated.shifts import Shift, ShiftName
 from cstar_experiments.data.labelled.inputs import scaled
 from cstar_experiments.data.labelled.splits import Splits
 from cstar_experiments.errors import InputError
-from cstar_experiments.nets.couplings import FedAvg, Trunk
-from cstar_experiments.nets.couplings.net import FINE_TUNED
+from cstar_experiments.nets.couplings import FedAvg, Indicator, Trunk
 from cstar_experiments.records.metrics import Better, Metric, on_splits
 from cstar_experiments.settings import Count
 from cstar_experiments.tasks.parts.composed import DataPart, Parts, Scorer
+from cstar_experiments.tasks.parts.federated import fine_tuning, in_rounds
 from cstar_experiments.tasks.parts.labelled import Description
 from cstar_experiments.tasks.parts.models import coupling_class
 from cstar_experiments.tasks.parts.scores import (
@@ -40,10 +39,8 @@ from cstar_experiments.training.task import Params, Results
 
 #: Each sub-model is validated on so many images, and on more if that makes too few in all.
 VALIDATED_EACH, VALIDATED_IN_ALL = 250, 1000
-#: Fine-tuning tries each of these. Without validation data it takes the first.
-FINE_TUNING_RATES = (0.03, 0.01, 0.1)
 #: The couplings under which the sub-models have the same hidden layers, of `shared_width`.
-ONE_NET = (FedAvg, Trunk)
+ONE_NET = (FedAvg, Indicator, Trunk)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,17 +55,15 @@ class SharingSettings(ClassificationSettings):
         is_one_net = config.get("algebra_name") == "real" or coupling_class(config) in ONE_NET
         is_ours = "_target_" not in config["model"]
         unused = "width" if is_one_net and is_ours else "shared_width"
-        return super().idle(config) | {"train_size", unused}
+        for_tables = {"linear_base", "group_weights", "best_by"}
+        return super().idle(config) | for_tables | {"train_size", unused}
 
 
 class ShiftedData(DataPart):
-    """The arrays hold each sub-model's training images in turn, shifted.
+    """The arrays hold each sub-model's training images in turn, shifted."""
 
-    Under FedAvg, a step of the loop is a round, and its batch is a list of `local_steps` batches.
-    """
-
-    def __init__(self, settings: Any, splits: Splits, local_steps: int) -> None:
-        self.settings, self.local_steps = settings, local_steps
+    def __init__(self, settings: Any, splits: Splits) -> None:
+        self.settings = settings
         plain = self.unshifted = SubsetData(settings, splits, settings.images)
         self.info, self.description = plain.info, plain.description
         self.steps, self.memory = plain.steps, plain.memory
@@ -85,24 +80,12 @@ class ShiftedData(DataPart):
         return np.concatenate(self.shift.pictures(images)), self.shift.labels(labels).ravel()
 
     def draw(self, start: int, count: int) -> np.ndarray:
-        if not self.local_steps:
-            return self.draw_batches(start, count)
-        rows = self.draw_batches(start * self.local_steps, count * self.local_steps)
-        return rows.reshape(count, self.local_steps, *rows.shape[1:])
-
-    def draw_batches(self, start: int, count: int) -> np.ndarray:
-        """The rows of so many single batches: count × nets × items."""
         s, rows = self.settings, np.arange(self.unshifted.subsets.size, dtype=np.int32)
         drawn = shuffled_batches(rows.reshape(s.submodels, -1), s.batch_size, s.seed, start, count)
         return drawn.reshape(count, self.unshifted.nets, -1)
 
     def batch(self, arrays: Any, drawn: Array, key: Array) -> Any:
-        if not self.local_steps:
-            return self.unshifted.batch(arrays, drawn, key)
-        return [
-            self.unshifted.batch(arrays, drawn[number], jax.random.fold_in(key, number))
-            for number in range(self.local_steps)
-        ]
+        return self.unshifted.batch(arrays, drawn, key)
 
     def seen_rows(self) -> Mapping[str, np.ndarray]:
         return self.unshifted.seen_rows()
@@ -138,7 +121,18 @@ class ShiftedScorer(Scorer):
         return self._scores(params, "val" if self._is_validated else "test")[0]
 
     def results(self, params: Params, arrays: Any) -> Results:
-        tuned, details = self._fine_tuning(params, arrays)
+        def validate(params: Params) -> float:
+            return self._scores(params, "val")[0]["val_average"]
+
+        per_epoch = self.data.unshifted.per_epoch
+        tuned, details = fine_tuning(
+            self.model,
+            self.data,
+            per_epoch,
+            params,
+            arrays,
+            validate if self._is_validated else None,
+        )
         params = {**params, **tuned}
         metrics, each = self._scores(params, "test", self.settings.scored)
         if self._is_validated:
@@ -148,41 +142,6 @@ class ShiftedScorer(Scorer):
         submodels = [{"dataset": n, "accuracy": a} for n, a in zip(names, each, strict=True)]
         details |= {"submodels": submodels, **self.model.details(params)}
         return Results(metrics, details, weights=tuned)
-
-    def _fine_tuning(self, params: Params, arrays: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Each sub-model's own weights, at the rate that validates best, and details of that."""
-        data, passes = self.data, self.model.local_steps and self.model.net.coupling.fine_tuning
-        if not passes:
-            return {}, {}
-        count = passes * (data.unshifted.subsets.shape[1] // self.settings.batch_size)
-        rows = data.draw_batches(data.steps * data.local_steps, count)
-        tuned = jax.jit(self._fine_tuned)
-        best_score, best_rate, best = -np.inf, 0.0, {}
-        for rate in FINE_TUNING_RATES:
-            own = tuned(params, arrays, rows, jax.random.key(self.settings.seed), rate)
-            if not self._is_validated:
-                return own, {"fine_tuning_rate": rate}
-            score = np.nan_to_num(self._scores(params | own, "val")[0]["val_average"])
-            if score > best_score:
-                best_score, best_rate, best = score, rate, own
-        return best, {"fine_tuning_rate": best_rate}
-
-    def _fine_tuned(self, params: Params, arrays: Any, rows: Array, key: Array, rate: float) -> Any:
-        """The collection in which each sub-model has a copy of the weights, after its SGD steps."""
-
-        def loss(own: Any, drawn: Array, key: Array) -> Array:
-            batch = self.data.unshifted.batch(arrays, drawn, key)
-            return self.model.loss(params | own, batch, key)[0]
-
-        def step(own: Any, drawn_and_key: tuple[Array, Array]) -> tuple[Any, None]:
-            grads = jax.grad(loss)(own, *drawn_and_key)
-            return jax.tree.map(lambda weight, grad: weight - rate * grad, own, grads), None
-
-        copies = jax.tree.map(
-            lambda weight: jnp.broadcast_to(weight, (self.model.nets, *weight.shape)),
-            params["params"],
-        )
-        return jax.lax.scan(step, {FINE_TUNED: copies}, (rows, jax.random.split(key, len(rows))))[0]
 
     def _scores(
         self, params: Params, split: str, count: int | None = None
@@ -238,8 +197,9 @@ def _model(s: SharingSettings, description: Description, net: Any) -> SubmodelMo
 
 def _parts(splits: Splits, model: SubmodelModel) -> Parts:
     model.check()
-    data = ShiftedData(model.settings, splits, model.local_steps)
-    return Parts(data, model, ShiftedScorer(data, model))
+    data = ShiftedData(model.settings, splits)
+    model.data = data.unshifted
+    return Parts(in_rounds(data, model), model, ShiftedScorer(data, model))
 
 
 class Sharing(SubmodelTask):

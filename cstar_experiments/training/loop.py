@@ -19,7 +19,7 @@ from cstar_experiments.training import checkpoints
 from cstar_experiments.training.checkpoints import Progress
 from cstar_experiments.training.outputs import PICTURES, save_history, save_picture
 from cstar_experiments.training.signals import HeldSignals
-from cstar_experiments.training.stepper import CAPACITY, Stepper
+from cstar_experiments.training.stepper import CAPACITY, State, Stepper
 from cstar_experiments.training.task import Params, Task, metric_of
 
 #: A compiled call cannot be interrupted, so each is sized to last about this long.
@@ -62,10 +62,8 @@ def train(
         while step < task.steps:
             mark = _next_mark(step, task.steps, task.settings.curve_points)
             count = min(pace, mark - step)
-            state = stepper.advance(state, count)
+            state = _advanced(stepper, state, count)
             step, loss = int(state.step), float(state.loss)
-            if not math.isfinite(loss):
-                raise Diverged(f"The loss became {loss} at step {step}. Try a lower lr.")
             pace = int(np.clip(CALL_SECONDS / stepper.timings[-1], 1, CAPACITY))
             if step == mark:
                 history.append({"step": step, "loss": loss})
@@ -87,6 +85,27 @@ def train(
                 saved = time.monotonic()
                 signals.deliver()
     return progress()._replace(state=state._replace(params=stepper.scored(state)))
+
+
+def train_in_memory(stepper: Stepper) -> Params:
+    """The weights that `train` would score, without its files, its progress bar and its signals."""
+    task, state = stepper.task, stepper.start()
+    history, best = [], None
+    while (step := int(state.step)) < task.steps:
+        mark = _next_mark(step, task.steps, task.settings.curve_points)
+        state = _advanced(stepper, state, mark - step)
+        if task.settings.keep_best:
+            history.append(dict(task.curve_point(stepper.scored(state), stepper.data)))
+            if best_point(task, history) is history[-1]:
+                best = jax.tree.map(jax.numpy.copy, stepper.scored(state))
+    return stepper.scored(state) if best is None else best
+
+
+def _advanced(stepper: Stepper, state: State, count: int) -> State:
+    state = stepper.advance(state, count)
+    if not math.isfinite(loss := float(state.loss)):
+        raise Diverged(f"The loss became {loss} at step {int(state.step)}. Try a lower lr.")
+    return state
 
 
 def best_point(task: Task, history: list[dict[str, Any]]) -> dict[str, Any]:

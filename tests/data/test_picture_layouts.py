@@ -99,7 +99,7 @@ def test_a_sets_own_validation_split_is_used(tmp_path, names):
     }
     np.savez(path := tmp_path / "medical.npz", **arrays)
     for val_size in (0, 5):
-        splits = Splits(LabelledDataset(name="custom", path=path), tmp_path, Purpose(val_size))
+        splits = Splits.read(LabelledDataset(name="custom", path=path), tmp_path, Purpose(val_size))
         (part,) = splits.parts()
         for split, rows in PARTS.items():
             found = splits.items()[np.sort(getattr(part, split)), ..., 0]

@@ -17,7 +17,7 @@ RNG = np.random.default_rng(0)
 
 def splits_of(path, val_size=0, **keys):
     dataset = LabelledDataset(name="custom", path=path, **{"target": "label"} | keys)
-    return Splits(dataset, path, Purpose(val_size))
+    return Splits.read(dataset, path, Purpose(val_size))
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -126,7 +126,7 @@ def test_no_chain_of_warm_starts_scores_a_seen_row(tmp_path):
             path = tmp_path / f"{seed}-{share}.csv"
             frame[: int(share * len(frame))].sort_index().to_csv(path, index=False)
             dataset = LabelledDataset(name="custom", path=path, target="label", **own)
-            splits = Splits(dataset, tmp_path, Purpose(0.2, warm_start=run))
+            splits = Splits.read(dataset, tmp_path, Purpose(0.2, warm_start=run))
             run = StoredRun({}, splits.about(), {}, False, splits.seen())
             (part,), x, y = splits.parts(), splits.items(), splits.labels
             remembered.append((x[part.train], y[part.train]))

@@ -44,6 +44,10 @@ class ArrayInputs:
     def layout(self) -> Columns | None:
         return self.unfitted.columns
 
+    @property
+    def are_real_rows(self) -> bool:
+        return self.are_rows and not self.unfitted.is_complex
+
     def digests(self) -> np.ndarray:
         return array_digests(self.items)
 

@@ -21,6 +21,10 @@ class RawInputs(Protocol):
     def layout(self) -> Columns | None:
         """For a table, the columns that may be inputs."""
 
+    @property
+    def are_real_rows(self) -> bool:
+        """Whether the items are vectors of real features, and not images or complex numbers."""
+
     def digests(self) -> np.ndarray:
         """One for each row, of the values that the net is to see."""
 

@@ -95,6 +95,18 @@ def split_rows(
     return RowSplit(found.train, found.val, found.test, tuple(remarks), overlap)
 
 
+def training_split(examples: Examples, val_size: float) -> RowSplit:
+    """For a net that is not tested. One training row fills the place of the test split."""
+    rows = examples.rows("train")
+    val = rows[:0]
+    if val_size:
+        bundles = copy_groups(examples.digests, examples.inputs.columns())
+        count = min(count_of(val_size, len(rows)), len(rows) - 1)
+        val = _choose_scored_rows(examples, "val", rows, count, bundles, None)
+    train = np.setdiff1d(rows, val, assume_unique=True)
+    return RowSplit(train, val, train[:1])
+
+
 def divide_rows(
     examples: Examples, val_size: ValSize, choose: Callable[[str, np.ndarray, int], np.ndarray]
 ) -> RowSplit:

@@ -1,13 +1,15 @@
 """The items of one labelled set or several, as a task draws on them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from cstar_experiments.data.copies import joined
-from cstar_experiments.data.labelled.encoded import Split
+from cstar_experiments.data.labelled.encoded import LabelledSet, Split
 from cstar_experiments.data.labelled.inputs import scaled
 from cstar_experiments.data.labelled.keys import LabelledDataset
 from cstar_experiments.data.labelled.loading import Purpose, data_notes, load_labelled
@@ -37,15 +39,7 @@ class Splits:
     `items()` and `labels` hold the items, and `parts` says which belong to each set and split.
     """
 
-    def __init__(
-        self, dataset: LabelledDataset, data_dir: Path, purpose: Purpose | None = None
-    ) -> None:
-        names = getattr(dataset, "parts", ())
-        if len(set(names)) < len(names):
-            raise InputError("dataset.parts names a data set twice.")
-        root = dataset.path
-        each = [replace(dataset, name=name, path=root and root / name) for name in names]
-        loaded = [(one, load_labelled(one, data_dir, purpose)) for one in each or [dataset]]
+    def __init__(self, loaded: Sequence[tuple[LabelledDataset, LabelledSet]]) -> None:
         self.sets = {one.name: data for one, data in loaded}
         self.notes = [note for pair in loaded for note in data_notes(*pair)]
         if len({(data.shape, len(data.classes)) for data in self.sets.values()}) > 1:
@@ -64,6 +58,15 @@ class Splits:
         #: The data's fingerprint does not show this, so the run's revision has to.
         self.is_revised = False
         self._sources = {one.name: one.path or one.name for one, _ in loaded}
+
+    @classmethod
+    def read(cls, dataset: LabelledDataset, data_dir: Path, purpose: Purpose | None = None) -> Self:
+        names = getattr(dataset, "parts", ())
+        if len(set(names)) < len(names):
+            raise InputError("dataset.parts names a data set twice.")
+        root = dataset.path
+        each = [replace(dataset, name=name, path=root and root / name) for name in names]
+        return cls([(one, load_labelled(one, data_dir, purpose)) for one in each or [dataset]])
 
     def about(self) -> dict[str, Any]:
         """All that a net and its predictions need to know of the data, as JSON values."""
@@ -90,6 +93,11 @@ class Splits:
         arrays = [split.items for split in self._all_splits()]
         mixed = len({array.dtype for array in arrays}) > 1
         return np.concatenate([scaled(array) if mixed else array for array in arrays])
+
+    @cached_property
+    def flat_items(self) -> np.ndarray:
+        """As `items`, but scaled and flattened: rows × inputs."""
+        return scaled(self.items()).reshape(len(self.labels), -1)
 
     def parts(self, test_size: int | None = None, each: int = 1) -> list[Part]:
         """Returns a `Part` for each set, with `each` sub-models.

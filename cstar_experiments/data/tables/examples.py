@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from cstar_experiments.data.tables.columns import Columns
 from cstar_experiments.data.tables.files import (
     PARQUET_SUFFIXES,
     Reading,
+    from_frame,
     read_table,
     without_footer,
 )
@@ -30,7 +32,7 @@ from cstar_experiments.data.tables.inputs import TableInputs, checked_categories
 from cstar_experiments.data.tables.targets import read_targets
 from cstar_experiments.errors import InputError
 
-MAX_GROUPS = 200
+MAX_GROUPS = 1000
 #: Rows of one subject stay on one side of a split if there are at least this many subjects.
 _FEW_SUBJECTS = 20
 
@@ -90,6 +92,32 @@ def read_tables(place: Path, files: Sequence[Path], keys: LabelledDataset) -> Ex
     elif keys.channels:
         raise InputError(f"dataset.channels has no effect on {place} without dataset.shape.")
     return examples.with_remarks(*remarks)
+
+
+def frame_examples(frame: Any, targets: np.ndarray, classes: int, group: str | None) -> Examples:
+    """A frame of inputs as `Examples`. Every column but the `group` is used.
+
+    `targets` is each row's class, from 0 to `classes`; or, if that is 0, rows × values.
+    """
+    text = [name for name in frame.columns if frame[name].dtype.name == "category"]
+    table = from_frame("X", frame, Reading(text=[*filter(None, [group]), *text]))
+    group = group and table.column(group).name
+    names = tuple(name for name in table.frame.columns if name != group)
+    text = [table.column(name).name for name in text]
+    keys = LabelledDataset(name="custom", group=group, keep=names, categorical=tuple(text))
+    examples = Examples(
+        source="X",
+        sizes={"train": len(table)},
+        inputs=TableInputs([table], _input_columns(table, keys, []), text),
+        targets=targets,
+        classes=[str(number) for number in range(classes)],
+    )
+    if not group:
+        return examples
+    groups = _group_names(table, group, False, [])
+    if ((owners := table.positions(group, groups, ())) < 0).any():
+        raise table.refusal(group, (owners < 0).argmax(), "names no group")
+    return replace(examples, groups=groups, owners=owners)
 
 
 def _labelled_tables(

@@ -30,6 +30,7 @@ class TableInputs:
     #: `dataset.categorical` and `dataset.keep`.
     exact: Collection[str] = ()
     kept: Collection[str] = ()
+    are_real_rows = True
 
     def digests(self) -> np.ndarray:
         """One digest for each row, which does not depend on the order of the columns."""

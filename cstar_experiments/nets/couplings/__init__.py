@@ -4,7 +4,7 @@ from cstar_experiments.nets.couplings.base import Coupling, Layer
 from cstar_experiments.nets.couplings.graphs import Graph, Ring
 from cstar_experiments.nets.couplings.hubs import Hub, Mixture
 from cstar_experiments.nets.couplings.net import CoupledNet
-from cstar_experiments.nets.couplings.rivals import FedAvg, Trunk
+from cstar_experiments.nets.couplings.rivals import FedAvg, Indicator, Trunk
 
 __all__ = [
     "CoupledNet",
@@ -12,6 +12,7 @@ __all__ = [
     "FedAvg",
     "Graph",
     "Hub",
+    "Indicator",
     "Layer",
     "Mixture",
     "Ring",

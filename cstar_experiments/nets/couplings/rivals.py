@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from cstar_experiments.algebras import AlgebraError
 from cstar_experiments.algebras.base import check_count
@@ -40,6 +40,29 @@ class Trunk(Coupling):
 
 
 @dataclass(frozen=True)
+class Indicator(Coupling):
+    """One net that is told whose sample it sees, as if by an input for each sub-model.
+
+    Such an input adds a bias of that sub-model's own to the first layer.
+    """
+
+    personal = ("own_bias",)
+
+    def weights(self, layer: Layer, key: Array) -> Weights:
+        own = {"own_bias": jnp.zeros((layer.submodels, layer.outputs))}
+        return layer.shared_weights(key) | (own if layer.number == 0 else {})
+
+    def apply(self, layer: Layer, weights: Weights, h: Array) -> Array:
+        z = layer.shared(h, weights["kernel"], weights["bias"])
+        if layer.number == 0:
+            z += jnp.expand_dims(weights["own_bias"], range(1, z.ndim - 1))
+        return layer.activation(z)
+
+    def check(self, blocks: Sequence[int], layers: Sequence[Layer]) -> None:
+        """Diagonal weights lie in every algebra that has sub-models."""
+
+
+@dataclass(frozen=True)
 class FedAvg(Coupling):
     """One net. In a round, each sub-model takes SGD steps from it, and their weights are averaged.
 
@@ -68,9 +91,16 @@ class FedAvg(Coupling):
             raise AlgebraError("FedAvg takes dense layers only.")
 
     def mean_change(
-        self, weights: Sequence[Weights], problem: Callable[[int], Problem], rate: float
+        self,
+        weights: Sequence[Weights],
+        problem: Callable[[int], Problem],
+        rate: float,
+        importance: ArrayLike | None = None,
     ) -> tuple[Float[Array, ""], list[Weights]]:
-        """The mean loss of a round, and the mean of what its steps add to the clients' weights."""
+        """The mean loss of a round, and the mean of what its steps add to the clients' weights.
+
+        `importance` weighs each client in the latter mean, and averages 1.
+        """
         dtype = weights[0]["kernel"].dtype
 
         def step(factors: Factors, number: int) -> tuple[Array, Factors]:
@@ -95,6 +125,8 @@ class FedAvg(Coupling):
         for number in range(self.local_steps):
             value, factors = step(factors, number)
             values.append(value)
+        if importance is not None:
+            factors = [(h, d * jnp.reshape(importance, (-1, 1, 1))) for h, d in factors]
         flat = jax.tree.map(lambda rows: jax.lax.collapse(rows, 0, 2), factors)
         changes = [{"kernel": h.T @ d / len(x), "bias": d.sum(0) / len(x)} for h, d in flat]
         return jnp.stack(values).mean(), changes

@@ -17,6 +17,7 @@ from cstar_experiments.reports.items import (
     mean_of,
     parameters_of,
 )
+from cstar_experiments.reports.own_tables import own_tables
 from cstar_experiments.reports.pivot import Columns, Place, label, pivot, places
 from cstar_experiments.reports.plots import COLOURS, panels, plain
 from cstar_experiments.reports.variants import Variant, as_overrides, variants
@@ -34,6 +35,7 @@ Nets = dict[str, dict[str, Sequence[Record]]]
 
 def algebras(records: Sequence[Record]) -> Iterator[Table | Figure]:
     """Each algebra's test score, beside real nets of equal parameters and of equal width."""
+    yield from own_tables(records)
     for variant in variants(records, ("model", "algebra", "algebra.", "wide_as")):
         nets = _by_algebra(variant)
         models = variant.values("model")

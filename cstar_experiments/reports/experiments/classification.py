@@ -19,6 +19,7 @@ from cstar_experiments.reports.items import (
     mean_of,
     parameters_of,
 )
+from cstar_experiments.reports.own_tables import is_on_table, own_tables
 from cstar_experiments.reports.pivot import (
     DATASETS,
     Columns,
@@ -209,7 +210,11 @@ def table3(records: Sequence[Record]) -> Iterator[Table]:
 
 
 def demo(records: Sequence[Record]) -> Iterator[Table | Figure]:
-    for variant in variants(records, ("algebra",)):
+    yield from own_tables(records)
+    others = [record for record in records if not is_on_table(record)]
+    if records and not others:
+        return
+    for variant in variants(others, ("algebra",)):
         cells = {net: variant.cell({"algebra": net}) for net in variant.values("algebra", PAIR)}
         details = variant.records[0].details if variant.cells else {}
         score, columns = _demo_columns(details)

@@ -18,6 +18,7 @@ from cstar_experiments.reports.items import (
     mean_of,
     parameters_of,
 )
+from cstar_experiments.reports.own_tables import NET_NAMES, is_on_table, own_tables
 from cstar_experiments.reports.pivot import label
 from cstar_experiments.reports.plots import (
     COLOURS,
@@ -47,19 +48,8 @@ TIME = "The median time of a run, with its scoring, on whatever else the machine
 #: The most sub-models that a figure shows side by side.
 MOST_COLUMNS = 10
 
-#: The label of each arm, which is one of the nets compared: by coupling, or by algebra where the
-#: coupling is dense.
-ARMS = {
-    "diagonal": "Separate nets",
-    "real": "Pooled net",
-    "fedavg": "FedAvg",
-    "fedavg_tuned": "FedAvg, fine-tuned",
-    "trunk": "Shared trunk",
-    "matrix": "Paper's net",
-    "ring": "Ring",
-    "mixture": "Mixture",
-    "hub": "Hubs",
-}
+#: The label of each arm, which is one of the nets compared.
+ARMS = NET_NAMES
 HUBS, MIXTURE, SEPARATE = ARMS["hub"], ARMS["mixture"], ARMS["diagonal"]
 #: The settings that differ from arm to arm.
 ARM_AXES = ("algebra", "algebra.", "coupling", "coupling.", "optimizer", "optimizer.", "keep_best")
@@ -77,6 +67,7 @@ _USUAL_BY_ARM: dict[str, dict[str, Any]] = {
 
 
 def sharing(records: Sequence[Record]) -> Iterator[Table | Figure]:
+    yield from own_tables(records)
     for variant in _variants(records):
         found = _settings(variant)
         for partition in dict.fromkeys(place[0] for place in found if place[0] != "shuffled"):
@@ -101,6 +92,7 @@ def sharing_settings(records: Sequence[Record]) -> Settings:
 
 
 def _variants(records: Sequence[Record]) -> list[Variant]:
+    records = [record for record in records if not is_on_table(record)]
     return variants(records, (*DATA, "dataset.parts", *ARM_AXES), _usual_search)
 
 

@@ -131,7 +131,7 @@ def read_splits(
         warm_start=stored_run(settings.source_run),
         replayed=stored_run(settings.replayed_run),
     )
-    splits = Splits(settings.dataset, data_dir, purpose)
+    splits = Splits.read(settings.dataset, data_dir, purpose)
     data = splits.first
     if not takes_tables and (data.target or data.groups or data.are_measurements):
         raise InputError(

@@ -16,6 +16,7 @@ BINS = 15
 PROBABILITIES: dict[str, Better] = {"nll": "lower", "calibration_error": "lower"}
 #: The metrics of `value_scores`.
 VALUES: dict[str, Better] = {"rmse": "lower", "r2": "higher"}
+LEAST_PROBABILITY = 1e-6
 Outputs = Float[np.ndarray, "items submodels outputs"]
 
 
@@ -68,6 +69,66 @@ def value_scores(
 
 def prefixed(prefix: str, scores: Mapping[str, float]) -> dict[str, float]:
     return {prefix + name: float(value) for name, value in scores.items()}
+
+
+def log_probabilities(scores: Float[np.ndarray, "items classes"], loss: str) -> np.ndarray:
+    """Under cross-entropy, scores are logits. Under the other losses they estimate the
+    probabilities themselves, and may stray out of range."""
+    if loss != "cross_entropy":
+        scores = np.log(np.maximum(scores, LEAST_PROBABILITY))
+    return scores - np.logaddexp.reduce(scores.astype(float), axis=1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class AnswerScoring:
+    """The metrics of one answer for each row of a table: logits, or values in standard units."""
+
+    target: Target | None
+    class_weights: Sequence[float] | None = None
+
+    @property
+    def loss_name(self) -> str:
+        """The metric that is nearest to what training minimises."""
+        if self.target:
+            return "rmse"
+        return "weighted_nll" if self.class_weights else "nll"
+
+    def directions(self) -> dict[str, Better]:
+        if self.target:
+            return VALUES
+        higher: Better = "higher"
+        losses: dict[str, Better] = {"nll": "lower", self.loss_name: "lower"}
+        return dict.fromkeys(("accuracy", "balanced_accuracy", "auc"), higher) | losses
+
+    def headline(self, answers: np.ndarray, truth: np.ndarray) -> float:
+        """The accuracy, or the RMSE."""
+        return self.metrics(answers, truth, quick=True)["rmse" if self.target else "accuracy"]
+
+    def metrics(
+        self, answers: np.ndarray, truth: np.ndarray, quick: bool = False
+    ) -> dict[str, float]:
+        """`quick` leaves out `auc` and `balanced_accuracy`."""
+        if self.target:
+            return value_scores(self.target.in_units(answers), self.target.in_units(truth))
+        if not np.isfinite(answers).all():
+            return dict.fromkeys(self.directions(), np.nan)
+        log_p = log_probabilities(answers, "cross_entropy")
+        losses, chosen = -log_p[np.arange(len(truth)), truth], log_p.argmax(1)
+        scores = {"accuracy": np.mean(chosen == truth), "nll": losses.mean()}
+        if self.class_weights:
+            scores[self.loss_name] = np.average(losses, weights=np.take(self.class_weights, truth))
+        return prefixed("", scores if quick else scores | _by_class(log_p, truth))
+
+
+def _by_class(log_p: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+    """Means over the classes that occur: of the recall, and of the area under the ROC curve of that
+    class against the rest. With one class there is no such curve, and the area counts as chance."""
+    from sklearn.metrics import recall_score, roc_auc_score
+
+    classes = np.unique(truth)
+    recall = recall_score(truth, log_p.argmax(1), labels=classes, average="macro")
+    auc = roc_auc_score(truth[:, None] == classes, log_p[:, classes]) if len(classes) > 1 else 0.5
+    return {"balanced_accuracy": recall, "auc": auc}
 
 
 @dataclass(frozen=True)
@@ -135,6 +196,11 @@ class SubmodelScoring:
             found |= probability_scores(answer[:, 0], truth)
             found["disagreement"] = disagreement(voting)
         return found
+
+    def answers(self, outputs: Outputs, owners: np.ndarray | None) -> np.ndarray:
+        """What `predict` goes by, as `AnswerScoring` takes it."""
+        scores = outputs[:, self.voters].mean(1) if owners is None else _own(outputs, owners)[:, 0]
+        return scores if self.target else log_probabilities(scores, self.loss)
 
     def submodels(
         self, outputs: Outputs, truth: np.ndarray, owners: np.ndarray | None

@@ -29,7 +29,13 @@ from cstar_experiments.tasks.parts.labelled import (
 )
 from cstar_experiments.tasks.parts.models import forward, with_state
 from cstar_experiments.tasks.parts.predictors import Rows, answers
-from cstar_experiments.tasks.parts.scores import SingleScoring, prefixed
+from cstar_experiments.tasks.parts.scores import (
+    AnswerScoring,
+    SingleScoring,
+    log_probabilities,
+    prefixed,
+)
+from cstar_experiments.tasks.parts.table_scores import table_details
 from cstar_experiments.training.task import Cost, Params, Results
 
 
@@ -162,21 +168,35 @@ class SingleScorer(Scorer):
     ) -> None:
         self.data, self.model, self.details = data, model, dict(details or {})
         self.scoring = SingleScoring(model.description.target, data.settings.loss)
+        self.answers = AnswerScoring(model.description.target)
+        self._is_table = model.description.inputs.are_rows
 
     def declared_metrics(self) -> dict[str, Metric]:
-        return on_splits(self.scoring.directions(), self.data.is_validated)
+        directions = self.scoring.directions()
+        if self._is_table:
+            directions = directions | self.answers.directions()
+        return on_splits(directions, self.data.is_validated)
 
     def curve_point(self, params: Params, arrays: Any) -> dict[str, float]:
-        return self._scores(params, arrays, curve=True)
+        return self._scores(params, arrays, curve=True).metrics
 
     def results(self, params: Params, arrays: Any) -> Results:
-        return Results(self._scores(params, arrays, curve=False), self.details)
+        return self._scores(params, arrays, curve=False)
 
-    def _scores(self, params: Params, arrays: Any, curve: bool) -> dict[str, float]:
+    def _scores(self, params: Params, arrays: Any, curve: bool) -> Results:
+        data, net = self.data, partial(self.model.apply, params)
         scores: dict[str, float] = {}
-        for prefix, rows in self.data.scored(curve).items():
-            outputs = outputs_on(
-                partial(self.model.apply, params), arrays[0], rows, self.model.chunk
-            )
-            scores |= prefixed(prefix, self.scoring.metrics(outputs, self.data.splits.labels[rows]))
-        return scores
+        details = dict(self.details)
+        for prefix, rows in data.scored(curve).items():
+            outputs = outputs_on(net, arrays[0], rows, self.model.chunk)
+            truth = data.splits.labels[rows]
+            scores |= prefixed(prefix, self.scoring.metrics(outputs, truth))
+            if self._is_table:
+                answers = outputs[:, 0]
+                if not self.answers.target:
+                    answers = log_probabilities(answers, data.settings.loss)
+                scores |= prefixed(prefix, self.answers.metrics(answers, truth, quick=curve))
+                if not (prefix or curve) and np.isfinite(answers).all():
+                    train, val = np.unique(data.train), data.rows.val
+                    details |= table_details(data.splits, self.answers, train, val, rows, answers)
+        return Results(scores, details)

@@ -1,4 +1,4 @@
-"""The model and the scorer for sub-models that learn classes or values."""
+"""The model for sub-models that learn classes or values."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -16,7 +16,6 @@ from cstar_experiments.data.batches import in_chunks
 from cstar_experiments.data.labelled.examples import Examples
 from cstar_experiments.data.labelled.inputs import scaled
 from cstar_experiments.data.labelled.keys import LabelledDataset
-from cstar_experiments.data.labelled.splits import Splits
 from cstar_experiments.data.partitions import Partition
 from cstar_experiments.errors import InputError
 from cstar_experiments.nets.couplings import CoupledNet, FedAvg, Mixture
@@ -25,7 +24,6 @@ from cstar_experiments.nets.couplings.rivals import Problem
 from cstar_experiments.nets.separate import SeparateNets
 from cstar_experiments.nets.skip_mlp import mlp_named
 from cstar_experiments.nets.submodel_mlp import SubmodelMLP, submodel_loss
-from cstar_experiments.records.metrics import Metric, on_splits
 from cstar_experiments.settings import (
     DENSE,
     ClassLoss,
@@ -38,12 +36,18 @@ from cstar_experiments.settings import (
     Positive,
     added,
 )
-from cstar_experiments.tasks.parts.composed import ModelOutputs, Parts, Scorer
+from cstar_experiments.tasks.parts.composed import ModelOutputs
 from cstar_experiments.tasks.parts.labelled import (
     Description,
     LabelledModel,
     LabelledSettings,
-    outputs_on,
+)
+from cstar_experiments.tasks.parts.linear_base import (
+    LINEAR_BASE,
+    Base,
+    empty_base,
+    fitted_base,
+    on_base,
 )
 from cstar_experiments.tasks.parts.models import (
     DROPOUT,
@@ -57,10 +61,10 @@ from cstar_experiments.tasks.parts.models import (
     with_state,
 )
 from cstar_experiments.tasks.parts.predictors import Ensembles, Rows, answers
-from cstar_experiments.tasks.parts.scores import SubmodelScoring
 from cstar_experiments.tasks.parts.subsets import SubsetData, net_count
+from cstar_experiments.tasks.parts.table_scores import sample_of
 from cstar_experiments.training.hardware import chunk_bytes, hardware
-from cstar_experiments.training.task import Cost, Params, Predictor, Results
+from cstar_experiments.training.task import Cost, Params, Predictor
 
 #: On a CPU, scoring takes as many items at a time as keep its activations within these bytes, and
 #: at most so many.
@@ -90,6 +94,14 @@ class ClassificationSettings(LabelledSettings):
     alpha: Positive
     loss: ClassLoss = added("squared")
     coupling: GroupFile = added(DENSE)
+    #: Whether the net adds its outputs to a linear model's, which is fitted first.
+    linear_base: bool = added(False)
+    #: Each class's weight in the loss, in the order of the classes.
+    class_weights: Literal["balanced"] | tuple[Positive, ...] | None = added(None)
+    #: Whether each group counts equally in the loss, or each row.
+    group_weights: Literal["equal", "rows"] = added("equal")
+    #: Of classes, what `keep_best` and a search go by.
+    best_by: Literal["accuracy", "nll"] = added("accuracy")
 
     @classmethod
     def idle(cls, config: Mapping[str, Any]) -> set[str]:
@@ -163,6 +175,8 @@ class SubmodelModel(LabelledModel):
         self.batch_size = settings.batch_size * settings.submodels // self.nets
         #: Of a data set's sub-models, those that had true labels.
         self.voters = slice(1 if settings.partition == "shuffled" else None)
+        #: What it trains on, for the weights in the loss and the linear base. Not for a stored net.
+        self.data: SubsetData | None = None
 
     @property
     def local_steps(self) -> int:
@@ -184,6 +198,12 @@ class SubmodelModel(LabelledModel):
                 "With algebra=block_diagonal, blocks must sum to submodels."
             )
         check_coupling(s, self.net)
+        if not self.description.inputs.are_rows and (s.linear_base or s.best_by == "nll"):
+            raise InputError("linear_base and best_by=nll are for tables and arrays of rows.")
+        if s.linear_base and s.partition == "shuffled":
+            raise InputError("linear_base=true would learn the labels that partition shuffles.")
+        if self.description.target and (s.class_weights or s.best_by == "nll"):
+            raise InputError("class_weights and best_by are for classes; this target has values.")
 
     def cost(self) -> Cost:
         batches = self.local_steps or 1
@@ -191,17 +211,23 @@ class SubmodelModel(LabelledModel):
         return Cost(batches * flops, batches * memory)
 
     def init(self, key: Array) -> Params:
-        return self._redraw(self.net.init(key, method="layers"), key)
+        params = self._redraw(self.net.init(key, method="layers"), key)
+        return {**params, LINEAR_BASE: self._base()} if self.settings.linear_base else params
 
     def loss(self, params: Params, batch: Any, key: Array) -> Any:
         """FedAvg's batch is a list, with one for each local step. Its loss is the first's."""
         x, labels = batch[0] if isinstance(batch, list) else batch
         outputs, state = forward(self.net, params, key, x)
-        errors = self.errors(outputs.diagonal, labels)
+        errors = self.errors(on_base(params.get(LINEAR_BASE), x, outputs.diagonal), labels)
+        if (weights := self._group_weights) is not None:
+            errors *= np.repeat(weights, self.settings.batch_size).reshape(self.nets, -1, 1)
         return with_state(submodel_loss(errors, outputs, self.settings.penalty), state)
 
     def errors(self, outputs: Array, labels: Array) -> Array:
-        return self.description.errors(self.settings.loss, outputs, labels)
+        errors = self.description.errors(self.settings.loss, outputs, labels)
+        if self.data and self.data.class_weights:
+            errors *= jnp.array(self.data.class_weights)[labels, None]
+        return errors
 
     def own_gradient(self, params: Params, batch: Any, key: Array) -> tuple[Any, Params] | None:
         """Under FedAvg, the gradient with which an SGD step ends at the mean of the clients."""
@@ -212,10 +238,15 @@ class SubmodelModel(LabelledModel):
             x, labels = batch[number]
             own = jax.random.fold_in(jax.random.fold_in(key, number), DROPOUT)
             layers = self.net.plan(self.net.masks(own, self.batch_size))
-            return layers, x, lambda outputs: self.errors(outputs, labels).mean((1, 2)).sum()
+
+            def total(outputs: Array) -> Array:
+                answers = on_base(params.get(LINEAR_BASE), x, outputs)
+                return self.errors(answers, labels).mean((1, 2)).sum()
+
+            return layers, x, total
 
         rate, weights = self.settings.lr, self.net.apply(params, method="layers")
-        loss, changes = self.net.coupling.mean_change(weights, problem, rate)
+        loss, changes = self.net.coupling.mean_change(weights, problem, rate, self._group_weights)
         named = {f"layer{number}": change for number, change in enumerate(changes)}
         return loss, {"params": jax.tree.map(lambda change: -change / rate, named)}
 
@@ -230,7 +261,7 @@ class SubmodelModel(LabelledModel):
 
     def scorer(self, params: Params, items: int) -> Callable[[Any], Array]:
         """A function from a chunk of flattened items to items × sub-models × outputs."""
-        return partial(self._predict, self.prepared(params, items))
+        return partial(self._predict, self.prepared(params, items), params.get(LINEAR_BASE))
 
     def on_encoded(self, params: Params) -> Callable[[Array], Array]:
         net = self.scorer(params, self.settings.batch_size)
@@ -270,6 +301,17 @@ class SubmodelModel(LabelledModel):
             details["shares"] = np.array(shares, float).round(3).tolist()
         return details
 
+    def _base(self) -> Base:
+        """A stored net needs only its shapes."""
+        if self.data is None:
+            return empty_base(self.description.shape[1], self.description.outputs, self.nets)
+        sample = sample_of(self.data.splits, self.data.trained_rows, self.data.class_weights)
+        return fitted_base(sample, self.settings.loss, self.nets)
+
+    @property
+    def _group_weights(self) -> np.ndarray | None:
+        return self.data.group_weights if self.data else None
+
     @cached_property
     def _item_bytes(self) -> int:
         return self.net.activation_bytes(2) - self.net.activation_bytes(1)
@@ -280,61 +322,12 @@ class SubmodelModel(LabelledModel):
         return jax.jit(prepare, static_argnums=1)
 
     @cached_property
-    def _predict(self) -> Callable[[Any, Any], Array]:
-        def predict(prepared: Any, items: Array) -> Array:
+    def _predict(self) -> Callable[[Any, Base | None, Any], Array]:
+        def predict(prepared: Any, base: Base | None, items: Array) -> Array:
             x = jnp.broadcast_to(scaled(items), (self.nets, *items.shape))
-            return self.net.predict(prepared, x).swapaxes(0, 1)
+            return on_base(base, x, self.net.predict(prepared, x)).swapaxes(0, 1)
 
         return jax.jit(predict)
-
-
-class SubmodelScorer(Scorer):
-    """Each data set's sub-models on its test and validation items, averaged over the data sets."""
-
-    def __init__(self, data: SubsetData, model: SubmodelModel) -> None:
-        self.data, self.model, about = data, model, model.description
-        self.scoring = SubmodelScoring(
-            about.target, about.groups, model.settings.loss, model.voters
-        )
-
-    def declared_metrics(self) -> dict[str, Metric]:
-        return on_splits(self.scoring.directions(), self.data.is_validated)
-
-    def curve_point(self, params: Params, arrays: Any) -> dict[str, float]:
-        return self._scores(params, arrays, curve=True)[0]
-
-    def results(self, params: Params, arrays: Any) -> Results:
-        metrics, submodels = self._scores(params, arrays, curve=False)
-        return Results(metrics, {"submodels": submodels, **self.model.details(params)})
-
-    def _scores(
-        self, params: Params, arrays: Any, curve: bool
-    ) -> tuple[dict[str, float], list[dict[str, Any]]]:
-        """The metrics, and each sub-model's test scores."""
-        splits, sets = self.data.splits, self.data.sets
-        scored = [splits.scored(part, curve) for part in sets]
-        most = max(len(by_prefix[""]) for by_prefix in scored)
-        net, chunk = self.model.scorer(params, most), self.model.chunk(most)
-        scores: dict[str, list[float]] = {}
-        submodels = []
-        for part, by_prefix in zip(sets, scored, strict=True):
-            for prefix, rows in by_prefix.items():
-                outputs = outputs_on(net, arrays[0], rows, chunk)[:, part.submodels]
-                truth = splits.labels[rows]
-                owners = None if splits.owners is None else splits.owners[rows]
-                for name, value in self.scoring.metrics(outputs, truth, owners).items():
-                    scores.setdefault(prefix + name, []).append(value)
-                if not prefix:
-                    each = self.scoring.submodels(outputs, truth, owners)
-                    submodels += [{"dataset": part.name, **one} for one in each]
-        return {name: float(np.mean(values)) for name, values in scores.items()}, submodels
-
-
-def submodel_parts(splits: Splits, model: SubmodelModel) -> Parts:
-    """This model on subsets of the data, scored as in Table 1."""
-    model.check()
-    data = SubsetData(model.settings, splits)
-    return Parts(data, model, SubmodelScorer(data, model))
 
 
 def _interaction(net: SubmodelMLP, params: Params) -> np.ndarray:

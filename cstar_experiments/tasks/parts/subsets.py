@@ -10,6 +10,7 @@ from jax import Array
 from cstar_experiments.algebras import Real
 from cstar_experiments.data.batches import epoch_steps, shuffled_batches, unequal_batches
 from cstar_experiments.data.labelled.splits import Part, Splits
+from cstar_experiments.data.naming import listed
 from cstar_experiments.data.partitions import subsets
 from cstar_experiments.errors import InputError
 from cstar_experiments.tasks.parts.composed import DataPart
@@ -57,7 +58,12 @@ class SubsetData(DataPart):
             self.per_class = _items_per_class(s, splits, self.sets, images)
             sizes = [self.per_class * len(splits.first.classes)] * s.submodels
             per_epoch = epoch_steps(sizes[0], s.batch_size, "training images per sub-model")
-        self.steps = s.length(per_epoch)
+        self.per_epoch, self.steps = per_epoch, s.length(per_epoch)
+        #: Each sub-model's weight in the loss, and each class's. None is equal weights.
+        self.group_weights = None
+        if s.group_weights == "rows" and splits.first.groups:
+            self.group_weights = np.float32(sizes) / np.float32(np.mean(sizes))
+        self.class_weights = self._class_weights() if s.class_weights else None
         remarks = split_remarks(s, splits, self.sets) + self._size_remarks(sizes)
         revision = 0 if images else best_point_revision(s, self.sets)
         self.info = labelled_info(splits, remarks, revision)
@@ -75,6 +81,11 @@ class SubsetData(DataPart):
         each = s.submodels // len(self.sets)
         rows = [part.train[draw(labels[part.train], each, self.per_class)] for part in self.sets]
         return np.concatenate(rows).astype(np.int32)
+
+    @cached_property
+    def trained_rows(self) -> np.ndarray:
+        """Every item that some sub-model trains on."""
+        return np.unique(np.concatenate(self.shares or self.subsets))
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
         """All items, flattened. Under `partition=shuffled`, only the first sub-model of each data
@@ -100,6 +111,15 @@ class SubsetData(DataPart):
 
     def seen_rows(self) -> Mapping[str, np.ndarray]:
         return self.splits.seen().arrays()
+
+    def _class_weights(self) -> tuple[float, ...]:
+        """Scaled so that the training items' weights average 1."""
+        classes, given = self.splits.first.classes, self.settings.class_weights
+        counts = np.bincount(self.splits.labels[self.trained_rows], minlength=len(classes))
+        weights = 1 / np.maximum(counts, 1) if given == "balanced" else np.array(given)
+        if len(weights) != len(classes):
+            raise InputError(f"class_weights needs a number for each of {listed(classes, 20)}.")
+        return tuple((weights / np.average(weights, weights=counts)).tolist())
 
     def _size_remarks(self, sizes: Sequence[int]) -> list[str]:
         """How many items are trained on, where that is not each of them once."""
@@ -159,11 +179,12 @@ def _shares(s: Any, splits: Splits, part: Part) -> list[np.ndarray] | None:
     if len(splits.sets) > 1:
         return None
     are_images = not (data.target or data.groups or data.are_measurements)
-    if are_images and not _is_lopsided(s, splits.labels[part.train]):
+    shares_all = s.partition == "shared" and not s.train_size and s.submodels > 1
+    are_shared_rows = shares_all and data.inputs.are_rows
+    if are_images and not are_shared_rows and not _is_lopsided(s, splits.labels[part.train]):
         return None
     # Runs without this revision cut such images to their rarest class, and gave sub-models that
     # share their rows only the share of one.
-    shares_all = s.partition == "shared" and not s.train_size and s.submodels > 1
     splits.is_revised |= are_images or shares_all
 
     train = splits.sample(part.train, _row_count(s, len(part.train)))

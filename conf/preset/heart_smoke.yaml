@@ -1,0 +1,3 @@
+# @package _global_
+defaults:
+  - sharing_table_smoke

@@ -1,0 +1,4 @@
+# @package _global_
+epochs: 2
+search:
+  lr: [3e-2]
