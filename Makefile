@@ -179,6 +179,10 @@ check-gpu: ## Compile every experiment for H100s, with no card, and check the me
 		nvidia-cuda-runtime-cu12 nvidia-nvjitlink-cu12
 	PYTHONPATH=$(call quote,$(abspath $(VENV))/gpu-compiler) $(BIN)/python scripts/check_gpu.py $(ARGS)
 
+check-tables: ## Run scikit-learn's checks on the estimators, and try the defaults on 15 tables
+	$(BIN)/python scripts/check_estimators.py
+	$(BIN)/python scripts/table_suite.py check $(ARGS)
+
 check-memory: ## Set the peak memory of large runs beside their estimates
 	$(BIN)/python scripts/check_memory.py
 

@@ -74,12 +74,11 @@ class _SubmodelEstimator(BaseEstimator):
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
         """A frame keeps its columns of text. An array has to hold numbers."""
-        validate_data(self, X if np.ndim(X) else check_array(X), reset=reset, skip_check_array=True)
-        if not isinstance(X, pd.DataFrame):
-            least = 2 if reset else 1
-            X = pd.DataFrame(
-                check_array(X, ensure_all_finite="allow-nan", ensure_min_samples=least)
-            )
+        if isinstance(X, pd.DataFrame):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        else:
+            checks = {"ensure_all_finite": "allow-nan", "ensure_min_samples": 2 if reset else 1}
+            X = pd.DataFrame(validate_data(self, X, reset=reset, **checks))
         names = getattr(self, "feature_names_in_", [f"x{n}" for n in range(X.shape[1])])
         return X.set_axis(list(names), axis=1).reset_index(drop=True)
 

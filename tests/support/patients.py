@@ -6,7 +6,7 @@ import pandas as pd
 TINY = "width=6 depth=2 steps=150 lr=3e-2 curve_points=1 batch_size=8"
 RUNS = {
     "values": f"dataset.target=price dataset.ignore=[ward,sick] submodels=2 val_size=10 {TINY}",
-    "groups": f"dataset.target=sick dataset.group=ward dataset.ignore=price {TINY}",
+    "groups": f"dataset.target=sick dataset.group=ward dataset.ignore=price val_size=0 {TINY}",
 }
 
 

@@ -58,7 +58,7 @@ def test_the_calibration_is_for_the_papers_data_and_net(table, overrides, init):
 
 
 def test_shared_rows_are_all_rows_and_fewer_are_said(table):
-    task = composed_run(*TABLE, "partition=shared").task
+    task = composed_run(*TABLE, "partition=shared", "val_size=0").task
     assert len(set(task.batches(0, 100)[:, 3].ravel())) == 240 and "same 240" in task.data_summary
     task = composed_run(*TABLE, "partition=shared", "train_size=100").task
     assert len(set(task.batches(0, 100).ravel())) == 20 and "same 20 " in task.data_summary
@@ -69,7 +69,8 @@ def test_shared_rows_are_all_rows_and_fewer_are_said(table):
 @pytest.mark.parametrize("item", [(3,), (4, 4)], ids=["rows", "pictures"])
 def test_a_lopsided_array_is_trained_on_whole(cstar, item):
     np.savez("a.npz", x=RNG.normal(size=(500, *item)), y=np.arange(500) < 50)
-    assert len(set(composed_run("dataset.path=a.npz").task.batches(0, 200).ravel())) == 400
+    task = composed_run("dataset.path=a.npz", "val_size=0").task
+    assert len(set(task.batches(0, 200).ravel())) == 400
 
 
 def test_typed_settings_are_obeyed_or_refused(table, cstar):

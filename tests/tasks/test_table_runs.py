@@ -99,8 +99,8 @@ def test_reports_show_errors_and_groups(runs, cstar):
     for record in runs.values():
         shutil.copytree(record.folder, cstar.runs / record.folder.name)
     shown = cstar.report("demo")
-    assert "Ensemble RMSE" in shown and f"{runs['values'].metrics['rmse']:.4g}" in shown
-    assert re.search(r"\nb\s+4\s.*1\.000", shown)
+    assert "Gradient boosting" in shown and f"{runs['values'].metrics['rmse']:.4g}" in shown
+    assert re.search(r"\nb\s+24\s+4\s.*1\.000", shown) and "Predicted yes" in shown
     assert "ranked by val_rmse" in cstar.report("compare")
 
 

@@ -23,7 +23,7 @@ PLANTED = FLIPS.assign(label=np.where(FLIPS.a + (FLIPS.colour == "red") > 0.5, "
 
 def keys(path, frame, *more):
     frame.to_csv(path, index=False)
-    return (*NET.split(), f"dataset.path={path}", "dataset.target=label", *more)
+    return (*NET.split(), "val_size=0", f"dataset.path={path}", "dataset.target=label", *more)
 
 
 @pytest.fixture(scope="module")

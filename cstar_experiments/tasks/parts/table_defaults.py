@@ -17,7 +17,7 @@ FEWEST_VALIDATED = 25
 ROWS_PER_STEP = 512
 #: The steps of a run on 1,000 rows. They grow with the root of the rows.
 STEPS = 800
-#: The weight decay, times the rows: that of a fixed Gaussian prior on the weights.
+#: The least weight decay, times the rows. So it acts as a fixed Gaussian prior on the weights.
 DECAY = 3
 
 
@@ -31,7 +31,7 @@ def table_defaults(examples: Examples, loss_terms: int) -> dict[str, Any]:
         "penalty": 0.0,
         "lr": 1e-2,
         "schedule": "cosine",
-        "weight_decay": float(f"{DECAY * loss_terms / rows:.2g}"),
+        "weight_decay": float(f"{max(DECAY, loss_terms) / rows:.2g}"),
         "val_size": 0.15 if is_validated else 0,
         "keep_best": is_validated or "val" in examples.sizes,
         "curve_points": 25,
