@@ -87,6 +87,9 @@ def bundled(name: str, rng: np.random.Generator) -> Data:
 
 SUITES: dict[str, dict[str, Callable[..., Data]]] = {
     "choose": {
+        "coin flips, 200 rows": partial(generated, no_truth, 200, 10, 1.0, above=0),
+        "noise, 200 rows": partial(generated, no_truth, 200, 10, 1.0),
+        "linear values, 120 rows of 30": partial(generated, linear_truth, 120, 30, 0.7),
         "linear values, 100 rows": partial(generated, linear_truth, 100, 10, 1.0),
         "linear classes, 300 rows": partial(generated, linear_truth, 300, 20, 1.0, above=0),
         "wavy values, 200 rows": partial(generated, wavy_truth, 200, 6, 0.5),
@@ -100,9 +103,9 @@ SUITES: dict[str, dict[str, Callable[..., Data]]] = {
         "diabetes": partial(bundled, "diabetes"),
     },
     "check": {
-        "coin flips, 200 rows": partial(generated, no_truth, 200, 10, 1.0, above=0),
-        "noise, 200 rows": partial(generated, no_truth, 200, 10, 1.0),
-        "linear values, 120 rows of 30": partial(generated, linear_truth, 120, 30, 0.7),
+        "coin flips, 300 rows": partial(generated, no_truth, 300, 6, 1.0, above=0),
+        "noise, 150 rows": partial(generated, no_truth, 150, 12, 1.0),
+        "linear values, 150 rows of 25": partial(generated, linear_truth, 150, 25, 0.8),
         "linear values, 2,000 rows": partial(generated, linear_truth, 2000, 15, 1.5),
         "linear classes, 100 rows": partial(generated, linear_truth, 100, 8, 0.7, above=0),
         "lopsided classes, 1,000 rows": partial(generated, linear_truth, 1000, 8, 0.7, above=1.8),

@@ -22,7 +22,7 @@ from cstar_experiments.data.tables.examples import frame_examples
 from cstar_experiments.errors import InputError
 from cstar_experiments.tasks.classification import Classification
 from cstar_experiments.tasks.parts.composed import ComposedTask
-from cstar_experiments.tasks.parts.submodel_scorer import submodel_parts
+from cstar_experiments.tasks.parts.submodel_scorer import SubmodelScorer, submodel_parts
 from cstar_experiments.tasks.parts.submodels import ClassificationSettings
 from cstar_experiments.training import loop
 from cstar_experiments.training.stepper import PRECISIONS, Stepper
@@ -80,7 +80,10 @@ def _fitted(examples: Examples, overrides: Sequence[str]) -> TableNet:
     split = training_split(examples, s.val_size)
     data = encoded(examples, split, Scaling(s.dataset.scaling, outputs=examples.outputs))
     splits = Splits([(s.dataset, data)])
-    task = ComposedTask(s, submodel_parts(splits, Classification.build_model(s, splits.about())))
+    parts = submodel_parts(splits, Classification.build_model(s, splits.about()))
+    assert isinstance(parts.scorer, SubmodelScorer)
     with jax.default_matmul_precision(PRECISIONS[s.precision]):
-        params = loop.train_in_memory(Stepper(task, spec.options.devices, spec.training))
+        stepper = Stepper(ComposedTask(s, parts), spec.options.devices, spec.training)
+        params = loop.train_in_memory(stepper)
+        params = {**params, **parts.scorer.after_training(params, stepper.data)[0]}
     return TableNet(s, splits.about(), jax.device_get(params))

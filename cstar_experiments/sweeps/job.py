@@ -110,6 +110,8 @@ def executed(run: Run, alone: bool = True) -> Record:
     print(f"{record.folder.name}: {', '.join(scores)}{overlap}", flush=True)
     if "table" in record.details and not record.trial:
         print(beside_baselines(record.details["table"]), flush=True)
+        if record.details.get("net_share") == 0:
+            print("On the validation rows the net added nothing, so its linear base answers.")
     return record
 
 

@@ -37,6 +37,25 @@ def on_base(base: Base | None, x: Array, outputs: Array) -> Array:
     return x @ base["kernel"] + base["bias"][:, None] + base["scale"] * outputs
 
 
+def with_share(base: Base, share: float) -> Base:
+    """With only this share of the net's outputs."""
+    return {**base, "scale": base["scale"] * np.float32(share)}
+
+
+def trusted_share(gains: np.ndarray) -> float:
+    """How much of the net to keep, given how much it lowers each validation row's loss.
+
+    On a few rows, the best of many points may beat the base by chance. So as in the James-Stein
+    estimator, the share is 1 − 1/t² for a mean gain of t standard errors, and 0 below one.
+
+    >>> [round(trusted_share(np.array([gain - 1, gain + 1])), 2) for gain in (-3, 1, 2, 10)]
+    [0.0, 0.0, 0.75, 0.99]
+    """
+    if len(gains) < 2 or not gains.mean() > 0:
+        return 0.0
+    return max(0.0, float(1 - gains.var(ddof=1) / len(gains) / gains.mean() ** 2))
+
+
 def _base(kernel: np.ndarray, bias: np.ndarray) -> Base:
     arrays = {"kernel": kernel, "bias": bias, "scale": NET_SCALE}
     return {name: jnp.asarray(array, jnp.float32) for name, array in arrays.items()}

@@ -100,6 +100,13 @@ class AnswerScoring:
         losses: dict[str, Better] = {"nll": "lower", self.loss_name: "lower"}
         return dict.fromkeys(("accuracy", "balanced_accuracy", "auc"), higher) | losses
 
+    def losses(self, answers: np.ndarray, truth: np.ndarray) -> Float[np.ndarray, " items"]:
+        """Each row's squared error, or its negative log-likelihood times its class's weight."""
+        if self.target:
+            return np.square(answers - truth).mean(1)
+        losses = -log_probabilities(answers, "cross_entropy")[np.arange(len(truth)), truth]
+        return losses * np.take(self.class_weights, truth) if self.class_weights else losses
+
     def headline(self, answers: np.ndarray, truth: np.ndarray) -> float:
         """The accuracy, or the RMSE."""
         return self.metrics(answers, truth, quick=True)["rmse" if self.target else "accuracy"]

@@ -9,6 +9,7 @@ from cstar_experiments.records.metrics import Metric, on_splits
 from cstar_experiments.tasks.parts.composed import Parts, Scorer
 from cstar_experiments.tasks.parts.federated import fine_tuning, in_rounds
 from cstar_experiments.tasks.parts.labelled import outputs_on
+from cstar_experiments.tasks.parts.linear_base import LINEAR_BASE, trusted_share, with_share
 from cstar_experiments.tasks.parts.scores import AnswerScoring, SubmodelScoring, prefixed
 from cstar_experiments.tasks.parts.submodels import SubmodelModel
 from cstar_experiments.tasks.parts.subsets import SubsetData
@@ -43,22 +44,44 @@ class SubmodelScorer(Scorer):
         return self._scores(params, arrays, curve=True).metrics
 
     def results(self, params: Params, arrays: Any) -> Results:
+        weights, about = self.after_training(params, arrays)
+        found = self._scores({**params, **weights}, arrays, curve=False)
+        details = found.details | about | self.model.details(params)
+        return Results(found.metrics, details, weights=weights)
+
+    def after_training(self, params: Params, arrays: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The collections that validation rows decide once training is over, and details of them:
+        FedAvg's fine-tuned copies, and how much of the net to add to a linear base."""
         data, model = self.data, self.model
 
         def validate(params: Params) -> float:
             name, metric = next(m for m in self.declared_metrics().items() if m[1].split == "val")
             return metric.sign() * self.curve_point(params, arrays)[name]
 
-        tuned, about = fine_tuning(
+        weights, about = fine_tuning(
             model, data, data.per_epoch, params, arrays, validate if data.is_validated else None
         )
-        found = self._scores({**params, **tuned}, arrays, curve=False)
-        return Results(found.metrics, found.details | about | model.details(params), weights=tuned)
+        if LINEAR_BASE in params and model.settings.keep_best:
+            params, base = {**params, **weights}, params[LINEAR_BASE]
+            alone = self._validation_losses(params | {LINEAR_BASE: with_share(base, 0)}, arrays)
+            about["net_share"] = trusted_share(alone - self._validation_losses(params, arrays))
+            weights[LINEAR_BASE] = with_share(base, about["net_share"])
+        return weights, about
+
+    def _validation_losses(self, params: Params, arrays: Any) -> np.ndarray:
+        splits, (part,) = self.data.splits, self.data.sets
+        most = max(len(part.val), len(part.test))  # As in `_scores`, which has compiled for it
+        net, chunk = self.model.scorer(params, most), self.model.chunk(most)
+        owners = None if splits.owners is None else splits.owners[part.val]
+        answers = self.scoring.answers(outputs_on(net, arrays[0], part.val, chunk), owners)
+        return self.answers.losses(answers, splits.labels[part.val])
 
     def _scores(self, params: Params, arrays: Any, curve: bool) -> Results:
         splits, sets = self.data.splits, self.data.sets
         scored = [splits.scored(part, curve) for part in sets]
         most = max(len(by_prefix[""]) for by_prefix in scored)
+        if self._is_table:  # A net in memory has a single test row.
+            most = max(map(len, scored[0].values()))
         net, chunk = self.model.scorer(params, most), self.model.chunk(most)
         scores: dict[str, list[float]] = {}
         details: dict[str, Any] = {"submodels": []}
