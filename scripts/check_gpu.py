@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 #: In place of an experiment, it chooses the layers that none uses.
 LAYERS = "layers"
 PICTURES = "dataset=custom dataset.path=pictures"
+TABLE = "dataset.path=table.csv dataset.target=disease dataset.group=hospital"
 #: The largest cell of each experiment and kind of net. Only sub-models are split over cards.
 ON_ONE_CARD = [
     "table1 submodels=40 algebra=diagonal",
@@ -50,6 +51,9 @@ ON_ONE_CARD = [
     "universality width=256",
     "nbody",
     "nbody model=egnn",
+    "nbody model=message_mlp rotate=true",
+    f"sharing_table {TABLE} coupling=fedavg",
+    f"heart {TABLE} coupling=indicator linear_base=true",
 ]
 ON_EIGHT = [
     "table1 submodels=40 algebra=diagonal",
@@ -75,6 +79,8 @@ def write_noise(folder: Path) -> None:
             for file, array in zip(files, arrays, strict=True):
                 header = np.array([0x800 + array.ndim, *array.shape], ">u4")
                 (folder / name / file).write_bytes(header.tobytes() + array.astype("u1").tobytes())
+    rows = np.column_stack([rng.normal(size=10_000), rng.integers(0, [2, 100], (10_000, 2))])
+    np.savetxt(folder / "table.csv", rows, "%g", ",", header="x,disease,hospital", comments="")
     (folder / "pictures").mkdir()
     for number, picture in enumerate(rng.integers(0, 256, (20, 128, 128, 3), np.uint8)):
         Image.fromarray(picture).save(folder / f"pictures/{number}.png")
@@ -148,7 +154,7 @@ def checked(compiler: "Compiler", cells: Sequence[tuple[str, int]]) -> list[list
     write_noise(Path())
     rows = []
     for cell, cards in cells:
-        name = cell.replace(f" {PICTURES}", "")
+        name = cell.replace(f" {PICTURES}", "").replace(f" {TABLE}", "")
         row: list[Any]
         try:
             ours, training, scoring = found = measured(compiler, cell, cards)

@@ -28,9 +28,25 @@ curve_points: 12
 
 grid:
   # The long budget, for the headline net alone.
-  - {model: [cstar], algebra: [clifford], rotate: [false], steps: [12000], seed: [0, 1, 2]}
-  # Each of the others takes up to about ten minutes of one core.
-  - &short {train_size: [300, 1000, 3000], model: [cstar], algebra: [clifford], rotate: [false], steps: [6000]}
-  - {<<: *short, algebra: [matrix], steps: [2000]}
-  - {<<: *short, model: [egnn], steps: [24000]}
-  - {<<: *short, model: [message_mlp], rotate: [false, true], steps: [30000]}
+  - model: [cstar]
+    algebra: [clifford]
+    rotate: [false]
+    steps: [12000]
+    own_scalars: [false]
+    huber_delta: [0.1]
+    weight_decay: [2e-5]
+    seed: [0, 1, 2]
+  # On 3,000 systems, each of the others takes up to about ten minutes of one core.
+  - &clifford {train_size: [3000], model: [cstar], algebra: [clifford], rotate: [false], steps: [6000]}
+  - &matrix {<<: *clifford, algebra: [matrix], steps: [2000]}
+  - &egnn {<<: *clifford, model: [egnn], steps: [24000]}
+  - &mlp {<<: *clifford, model: [message_mlp], rotate: [false, true], steps: [30000]}
+  # Fewer systems get a third and a sixth of those steps, which is at least as many epochs.
+  - {<<: *clifford, train_size: [1000], steps: [2000]}
+  - {<<: *clifford, train_size: [300], steps: [1000]}
+  - {<<: *matrix, train_size: [1000], steps: [667]}
+  - {<<: *matrix, train_size: [300], steps: [333]}
+  - {<<: *egnn, train_size: [1000], steps: [8000]}
+  - {<<: *egnn, train_size: [300], steps: [4000]}
+  - {<<: *mlp, train_size: [1000], steps: [10000]}
+  - {<<: *mlp, train_size: [300], steps: [5000]}

@@ -41,8 +41,8 @@ def joinable(model: ModelPart | None) -> SubmodelModel:
         and model.net.coupling.personal
     ):
         raise InputError(
-            "A newcomer can join a run on labelled data with coupling=mixture, hub or trunk, or "
-            "with a coupling that has `personal` weights."
+            "A newcomer can join a run on labelled data with coupling=mixture, hub, trunk or "
+            "indicator, or with a coupling that has `personal` weights."
         )
     return model
 

@@ -1,5 +1,10 @@
-"""Reading a large table, from its file to a net's inputs and the digest that names a run."""
+"""Tables: reading a large one, and a whole run with the default settings."""
 
+import os
+import subprocess
+import sys
+import tempfile
+import time
 from pathlib import Path
 
 from benchmarks.harness import Row, Side, Timed
@@ -53,11 +58,53 @@ def plain_pandas() -> Timed:
     return Timed(lambda: pandas.read_csv(path))
 
 
+def default_run(rows: int) -> Timed:
+    """From start to exit, with an empty cache of compiled programs."""
+    import numpy as np
+    import pandas
+
+    folder, x = tempfile.TemporaryDirectory(), np.random.default_rng(0).normal(size=(rows, 11))
+    frame = pandas.DataFrame(x[:, 1:]).add_prefix("x").assign(y=x[:, 1] * x[:, 2] > x[:, 0])
+    frame.to_csv(Path(folder.name, "table.csv"), index=False)
+
+    def call() -> None:
+        with tempfile.TemporaryDirectory() as runs:
+            keys = ["dataset.path=table.csv", "dataset.target=y", f"runs_dir={runs}"]
+            subprocess.run(
+                [sys.executable, "-m", "cstar_experiments.train", *keys],
+                cwd=folder.name,
+                env=os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{runs}/.compiled"},
+                check=True,
+                capture_output=True,
+            )
+
+    return Timed(call)
+
+
+def twenty_seconds() -> Timed:
+    """A fixed budget, as a side of its own."""
+    return Timed(lambda: time.sleep(0.2), factor=100)
+
+
 ROWS = [
+    Row(
+        "table-run",
+        "A default run on 1,000 rows, start to exit",
+        Side("cstar-train", default_run, {"rows": 1000}),
+        Side("20 seconds", twenty_seconds),
+        1,
+    ),
+    Row(
+        "table-run-growth",
+        "A default run on 10,000 rows, start to exit",
+        Side("cstar-train", default_run, {"rows": 10_000}),
+        Side("1,000 rows", default_run, {"rows": 1000}),
+        0.1,
+    ),
     Row(
         "csv",
         "Read, split and encode a CSV of a million rows by 50 columns",
         Side("ours", ours),
         Side("pandas.read_csv alone", plain_pandas),
-    )
+    ),
 ]

@@ -17,6 +17,7 @@ ROOT = Path(__file__).parents[2]
 #: The reference has each name in these modules' `__all__`.
 MODULES = {
     "Runs": "cstar_experiments",
+    "Estimators": "cstar_experiments.estimators",
     "Algebras": "cstar_experiments.algebras",
     "Layer functions": "cstar_experiments.layers",
     "Linen layers and nets": "cstar_experiments.nets",

@@ -12,7 +12,16 @@ from scipy import ndimage
 from cstar_experiments.algebras import AlgebraError, BlockDiagonal, Diagonal, Matrices
 from cstar_experiments.data.generated.shifts import Shift
 from cstar_experiments.nets import SubmodelMLP, submodel_loss
-from cstar_experiments.nets.couplings import CoupledNet, FedAvg, Graph, Hub, Mixture, Ring, Trunk
+from cstar_experiments.nets.couplings import (
+    CoupledNet,
+    FedAvg,
+    Graph,
+    Hub,
+    Indicator,
+    Mixture,
+    Ring,
+    Trunk,
+)
 from cstar_experiments.nets.submodel_methods import Outputs
 
 D, BATCH, UNITS = 9, 2, (7, 6, 8, 4)
@@ -155,6 +164,18 @@ def test_a_trunk_is_one_net_with_a_last_layer_each():
     assert_same_loss_and_gradients(CoupledNet(Diagonal(D), UNITS, Trunk()), definition)
 
 
+def test_an_indicator_is_an_input_for_each_sub_model():
+    def definition(params, x):
+        first, *later = params["params"].values()
+        x = jnp.concatenate([x, jnp.eye(D)[:, None].repeat(BATCH, 1)], 2)
+        y = x @ jnp.concatenate([first["kernel"], first["own_bias"]]) + first["bias"][None, None]
+        for layer in later:
+            y = leaky_relu(y) @ layer["kernel"] + layer["bias"][None, None]
+        return Outputs(y, jnp.zeros_like(y))
+
+    assert_same_loss_and_gradients(CoupledNet(Diagonal(D), UNITS, Indicator()), definition)
+
+
 @pytest.mark.parametrize("kind", [Mixture, Hub])
 def test_convolutional_hubs_are_plain_convolutions_mixed(kind):
     shape, rank = (7, 6, 3), 4
@@ -201,8 +222,11 @@ def test_a_round_of_fedavg_is_the_mean_of_its_clients_steps():
     for step, j in np.ndindex(4, 3):
         grads = gradient(clients[j], x[step, j], targets[step, j])
         clients[j] = jax.tree.map(lambda w, g: w - rate * np.asarray(g), clients[j], grads)
-    wanted = jax.tree.map(lambda start, *ends: np.mean(ends, 0) - start, weights, *clients)
-    found = jax.jit(lambda w: net.coupling.mean_change(w, problem, rate))(weights)[1]
+    sizes = np.array([0.5, 0.25, 2.25])
+    wanted = jax.tree.map(
+        lambda start, *ends: np.average(ends, 0, sizes) - start, weights, *clients
+    )
+    found = jax.jit(lambda w: net.coupling.mean_change(w, problem, rate, sizes))(weights)[1]
     jax.tree.map(partial(np.testing.assert_allclose, rtol=0, atol=1e-10), found, wanted)
 
 

@@ -18,6 +18,7 @@ from cstar_experiments.data.clouds.files import read_clouds
 from cstar_experiments.data.generated.charged import charged_systems
 from cstar_experiments.errors import InputError
 from cstar_experiments.nets.cloud_rivals import EGNN, MessageMLP
+from cstar_experiments.tasks.nbody import damped
 from cstar_experiments.tasks.parts.clouds import rotated
 
 TURN = Rotation.random(random_state=0).as_matrix()
@@ -205,3 +206,9 @@ def test_the_report_follows_a_net_over_the_sizes_of_its_training_set(cstar):
     text = cstar.report("nbody", "--out", "out")
     assert "20 clouds" in text and re.search(row, text)
     assert len(list(Path("out").glob("nbody*.png"))) == 2
+
+
+def test_damped_errors_square_to_the_pseudo_huber_loss():
+    errors = np.array([[3.0, 4.0], [0.0, 0.0]])
+    loss = 2 * 0.5**2 * (np.sqrt(1 + np.array([12.5, 0]) / 0.5**2) - 1)
+    np.testing.assert_allclose((damped(errors, 0.5, is_vector=True) ** 2).mean(1), loss, 1e-6)

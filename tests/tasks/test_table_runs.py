@@ -21,8 +21,6 @@ from cstar_experiments.data.sampling import Strata, sample
 from cstar_experiments.errors import InputError
 from cstar_experiments.records.identity import flatten
 
-DOCUMENTED = ("dropout=0.3", "epochs=20")
-
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
@@ -173,7 +171,7 @@ def test_a_moved_capture_is_drawn_from_poses_in_its_files_coordinates(cstar):
 )
 def test_the_ensemble_keeps_up_with_a_linear_model(cstar, table, linear, metric):
     table.frame.to_csv("table.csv", index=False)
-    (record,) = cstar.train("dataset.path=table.csv", "dataset.target=target", *DOCUMENTED)
+    (record,) = cstar.train("dataset.path=table.csv", "dataset.target=target")
     x, y = table.data.to_numpy(), table.target.to_numpy()
     test = sample(Strata.of(y if metric == "ensemble" else np.zeros(len(y), int)), len(y) // 5)
     train = np.delete(np.arange(len(y)), test)

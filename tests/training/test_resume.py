@@ -45,9 +45,10 @@ def assert_resumes_to_the_unbroken_result(cstar, *arguments):
 
 
 def test_every_task_is_listed():
+    """`GroupedTable` needs a file, and has the parts of `Classification`."""
     configs = (ROOT / "conf").rglob("*.yaml")
     named = [re.findall(r"(?m)^task: .*\.(\w+)", path.read_text("utf-8")) for path in configs]
-    assert {name for names in named for name in names} == set(TASKS)
+    assert {name for names in named for name in names} == {*TASKS, "GroupedTable"}
 
 
 @pytest.mark.slow

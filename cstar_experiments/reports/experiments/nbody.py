@@ -24,7 +24,7 @@ from cstar_experiments.reports.variants import as_overrides, variants
 
 #: The nets differ by design in these, and so do the two budgets in their steps.
 NET_AXES = ("model", "algebra", "algebra.", "mirrors", "rotate", "width", "depth")
-AXES = (*NET_AXES, "lr", "weight_decay", "steps", "train_size")
+AXES = (*NET_AXES, "lr", "weight_decay", "steps", "train_size", "own_scalars", "huber_delta")
 ALGEBRAS = {"clifford": "Clifford", "matrix": "Matrix", "quaternion": "Quaternion"}
 RIVALS = {"egnn": "EGNN", "message_mlp": "MLP"}
 #: Test errors on 3,000 training systems, and the most steps that the source allows.
@@ -44,6 +44,7 @@ PATHS = (
     "The first three test systems, seen along the third axis. The net predicts only where a "
     "particle ends, so its dashed path is straight. Orange is a positive charge, and blue negative."
 )
+SHORTEST = "At each size, a net's run with the fewest steps counts."
 STYLE = ".3g"
 
 
@@ -77,8 +78,9 @@ def _name(cell: Sequence[Record]) -> str:
         name = RIVALS[settings["model"]]
     else:
         name = f"{ALGEBRAS.get(settings['algebra'], settings['algebra'])} net"
-    if settings["mirrors"] is not None:
-        name += f" ({as_overrides({'mirrors': settings['mirrors']})})"
+    keys = ("mirrors", "own_scalars", "huber_delta")
+    if options := {key: settings[key] for key in keys if settings.get(key) is not None}:
+        name += f" ({as_overrides(options)})"
     return f"{name}, with random rotations" if settings["rotate"] else name
 
 
@@ -113,18 +115,18 @@ def _references(run: Record) -> list[list[Cell]]:
 
 
 def _by_size(title: str, cells: Sequence[Sequence[Record]]) -> Iterator[Table | Figure]:
-    """Of each net and number of steps that has been run at several sizes."""
-    lines: dict[tuple[str, int], dict[int, Estimate]] = defaultdict(dict)
-    for cell in cells:
-        lines[_name(cell), _steps(cell)][_train(cell)] = mean_of(cell, "mse", STYLE)
+    """Of each net that has been run at several sizes: its shortest run at each."""
+    lines: dict[str, dict[int, Estimate]] = defaultdict(dict)
+    for cell in sorted(cells, key=lambda cell: (_train(cell), _steps(cell))):
+        lines[_name(cell)].setdefault(_train(cell), mean_of(cell, "mse", STYLE))
     lines = {net: scores for net, scores in lines.items() if len(scores) > 1}
     sizes = sorted({size for scores in lines.values() for size in scores})
     if not lines:
         return
-    rows: list[list[Cell]] = [[*net, *map(scores.get, sizes)] for net, scores in lines.items()]
-    yield Table(title, ["Net", "Steps", *(f"{size:,} clouds" for size in sizes)], rows, [SPREAD])
+    rows: list[list[Cell]] = [[net, *map(scores.get, sizes)] for net, scores in lines.items()]
+    yield Table(title, ["Net", *(f"{size:,} clouds" for size in sizes)], rows, [SPREAD, SHORTEST])
     figure, ((axes,),) = panels(title, size=(6.5, 3.6))
-    for (name, _), scores in lines.items():
+    for name, scores in lines.items():
         axes.errorbar(list(scores), *error_bars(scores.values()), marker="o", label=plain(name))
     axes.set(xscale="log", xlabel="Training clouds", ylabel="Test error")
     axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
