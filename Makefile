@@ -119,6 +119,10 @@ figure4: ## Each chair from an unseen pose, and on a turntable
 figure8: ## One chair from several unseen poses
 	$(call reproduce,table5)
 
+# Sets of any size
+sets: ## Distances within sets of points: Hecke algebras against DeepSets and attention
+	$(call reproduce,sets)
+
 # Sub-models that share weights
 sharing: ## 100 sub-models under shifts: hubs against separate nets, FedAvg and other rivals
 	$(call reproduce,sharing)

@@ -49,6 +49,8 @@ ON_ONE_CARD = [
     "functions",
     "operators",
     "universality width=256",
+    "sets set_size=100",
+    "sets set_size=100 model=set_attention",
     "nbody",
     "nbody model=egnn",
     "nbody model=message_mlp rotate=true",

@@ -10,6 +10,7 @@ from cstar_experiments.algebras.groups import (
     GroupAlgebra,
     SymmetricGroup,
 )
+from cstar_experiments.algebras.hecke import Hecke
 from cstar_experiments.algebras.hypercomplex import (
     Bicomplex,
     CayleyDickson,
@@ -44,6 +45,7 @@ __all__ = [
     "DirectProduct",
     "Dual",
     "GroupAlgebra",
+    "Hecke",
     "Hyperbolic",
     "KleinFour",
     "Laws",

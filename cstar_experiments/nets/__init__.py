@@ -8,6 +8,7 @@ from cstar_experiments.layers import (
     group_pool,
     max_pool,
 )
+from cstar_experiments.layers.hecke import HeckeDense
 from cstar_experiments.layers.linen import (
     AlgebraConv,
     AlgebraConvTranspose,
@@ -37,6 +38,7 @@ from cstar_experiments.nets.group_net import GroupNet
 from cstar_experiments.nets.operator_net import OperatorNet
 from cstar_experiments.nets.packed_classifier import PackedClassifier
 from cstar_experiments.nets.plane_cnn import PlaneCNN
+from cstar_experiments.nets.set_nets import HeckeNet
 from cstar_experiments.nets.shallow import ShallowNet
 from cstar_experiments.nets.submodel_mlp import SubmodelMLP, submodel_loss
 
@@ -60,6 +62,8 @@ __all__ = [
     "DeepSet",
     "FunctionMLP",
     "GroupNet",
+    "HeckeDense",
+    "HeckeNet",
     "OperatorNet",
     "PackedClassifier",
     "PlaneCNN",

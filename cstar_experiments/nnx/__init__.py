@@ -10,6 +10,7 @@ from cstar_experiments.nnx.convolutions import (
     AlgebraLiftingConv,
     AlgebraSpectralConv,
 )
+from cstar_experiments.nnx.hecke import HeckeDense
 from cstar_experiments.nnx.linear import AlgebraDense, AlgebraSandwich
 from cstar_experiments.nnx.norms import (
     AlgebraBatchNorm,
@@ -42,4 +43,5 @@ __all__ = [
     "AlgebraLiftingConv",
     "AlgebraSandwich",
     "AlgebraSpectralConv",
+    "HeckeDense",
 ]

@@ -65,7 +65,8 @@ def is_on_table(record: Record) -> bool:
 
 def own_tables(records: Sequence[Record]) -> Iterator[Table | Figure]:
     """The report on those of the records that were trained on a table."""
-    labels, splits = data_labels(records), defaultdict(list)
+    labels = data_labels(records)
+    splits: dict[Any, list[Record]] = defaultdict(list)
     for record in filter(is_on_table, records):
         own = {key: record.settings.get(key) for key in SPLIT_KEYS}
         splits[labels[record.folder], str(record.provenance["data"]), *own.items()].append(record)

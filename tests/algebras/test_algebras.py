@@ -24,7 +24,7 @@ COMMUTATIVE = (
 )
 NOT_ASSOCIATIVE = "octonion cayley_dickson parametrised"
 NOT_CSTAR = f"{NOT_ASSOCIATIVE} dual degenerate_clifford custom"
-DEGENERATE = "diagonal block_diagonal matrix complex_matrix dual degenerate_clifford"
+DEGENERATE = "diagonal block_diagonal matrix complex_matrix dual degenerate_clifford hecke"
 
 
 @pytest.fixture(autouse=True)

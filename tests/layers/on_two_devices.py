@@ -15,7 +15,7 @@ from jax.sharding import PartitionSpec as P
 
 from cstar_experiments import equivariant as eq
 from cstar_experiments import nets
-from cstar_experiments.algebras import Complex, CyclicGroup, Dual, Quaternion
+from cstar_experiments.algebras import Complex, CyclicGroup, Dual, Hecke, Quaternion
 
 H, P4, TURNS = Quaternion(), CyclicGroup(4), eq.rotations(Quaternion())
 ROW, LINE, PLANE = (2, 4), (6, 2, 4), (4, 4, 2, 4)
@@ -73,6 +73,7 @@ LAYERS = {
     "AlgebraAttention": (partial(nets.AlgebraAttention, H, 2), LINE, PRODUCTS[:2]),
     "AlgebraGRUCell": (partial(one_step, nets.AlgebraGRUCell), ROW, PRODUCTS[:2]),
     "AlgebraLSTMCell": (partial(one_step, nets.AlgebraLSTMCell), ROW, PRODUCTS[:2]),
+    "HeckeDense": (partial(nets.HeckeDense, Hecke(2), 3), (4, 4, 2), ()),
     "activate": (function(nets.activate, H, nn.gelu), ROW, ()),
     "max_pool": (function(nets.max_pool, H, (2, 2), (2, 2)), PLANE, ()),
     "max_pool, overlapping": (function(nets.max_pool, H, 3), LINE, ()),

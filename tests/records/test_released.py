@@ -23,6 +23,7 @@ GOLDEN = {
     "TurnedDigits": ("891143f55560", 2.058),
     "FunctionMaps": ("911b8ec228f4", 0.669),
     "Universality": ("bff496713bd1", 0.7218),
+    "Sets": ("869ba7210026", 1.048),
     "NBody": ("316002a82fe5", 0.1093),
 }
 #: What each cell needs in order to learn, and its main score then. Chance is an accuracy of 0.1, or
@@ -44,6 +45,7 @@ LEARNT = {
     "TurnedDigits": ("steps=300 submodels=7 width=32", 0.977),
     "FunctionMaps": ("steps=300", 0.3785),
     "Universality": ("steps=600", 0.3246),
+    "Sets": ("steps=400 train_size=2000 width=8", 0.3674),
     "NBody": ("steps=400 train_size=300 width=4", 0.0123),
 }
 

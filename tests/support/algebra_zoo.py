@@ -38,6 +38,7 @@ BUILDERS = {
     "symmetric_group": lambda: a.SymmetricGroup(3),
     "direct_product": lambda: a.DirectProduct(["C3", "C2"]),
     "custom_group": quaternion_group,
+    "hecke": lambda: a.Hecke(2, 5),
     "complex": a.Complex,
     "hyperbolic": a.Hyperbolic,
     "dual": a.Dual,

@@ -14,6 +14,7 @@ TASKS = {
     "TurnedDigits": "experiment=functions",
     "FunctionMaps": "experiment=operators",
     "Universality": "experiment=universality width=8",
+    "Sets": "experiment=sets",
     "NBody": "experiment=nbody",
 }
 

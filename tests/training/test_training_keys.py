@@ -143,7 +143,9 @@ def test_weights_for_other_fourier_features_are_no_start(shared_run):
 def keys_of(task):
     """Values that are not the task's own."""
     if task == "NBody":  # Its nets have none of the usual keys.
-        return ["rotate=true"]
+        return ["rotate=true", "huber_delta=0.1", "own_scalars=false"]
+    if task == "Sets":
+        return ["nonlinearity=silu", "loss=huber"]
     keys = ["dropout=0.1", "nonlinearity=silu"]
     keys.append("loss=squared" if task == "PictureFitting" else "loss=huber")
     takes_pictures = task.endswith(("ication", "Sensitivity", "Sharing", "Images", "TurnedDigits"))

@@ -38,7 +38,14 @@ class _Array(NamedTuple):
 
 
 def read_arrays(place: Path, files: Sequence[Path], keys: LabelledDataset) -> Examples:
-    """Reads inputs and labels from `.npz` or `.npy` files, by the names of their arrays.
+    splits, remarks = labelled_arrays(place, files)
+    return array_examples(place, splits, keys).with_remarks(*remarks)
+
+
+def labelled_arrays(
+    place: Path, files: Sequence[Path]
+) -> tuple[dict[str, list[np.ndarray]], list[str]]:
+    """Each split's inputs and labels in `.npz` or `.npy` files, and remarks on other arrays.
 
     A name gives an array's role and split, as Keras, MedMNIST and Kuzushiji-49 write them:
     `x_train`, `test_labels`. If no name mentions a split, everything is training data.
@@ -74,7 +81,7 @@ def read_arrays(place: Path, files: Sequence[Path], keys: LabelledDataset) -> Ex
     if unused := [array for array in arrays if array not in map(found.get, wanted)]:
         remarks.append(f"passed over {listed(unused)}")
     splits = {s: [_load(found[s, role]) for role in "xy"] for s in SPLITS if (s, "x") in wanted}
-    return array_examples(place, with_test(splits, remarks), keys).with_remarks(*remarks)
+    return with_test(splits, remarks), remarks
 
 
 def read_examples(file: Path) -> tuple[np.ndarray, np.ndarray]:

@@ -1,12 +1,12 @@
 """From arrays of images or feature vectors to `Examples`, and fitting their scale."""
 
-from collections.abc import Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cstar_experiments.data.copies import array_digests
-from cstar_experiments.data.labelled.examples import Examples
+from cstar_experiments.data.labelled.examples import Examples, RawInputs
 from cstar_experiments.data.labelled.inputs import Inputs, arranged, fits_float32, in_pairs
 from cstar_experiments.data.labelled.keys import PICTURES, LabelledDataset
 from cstar_experiments.data.labelled.targets import as_classes, guess_target_kind
@@ -113,27 +113,11 @@ def array_examples(
     `splits` has `train` first, and may have `test` and `val`. Inputs have 2 to 4 axes. Labels are
     numbers, names or one-hot rows. `source` names the data in messages.
     """
-    what = {split: f"The {WORDS[split]} data in {source}" for split in splits}
-    pairs = {split: _checked_pair(what[split], *pair) for split, pair in splits.items()}
-    y = {split: labels for split, (_, labels) in pairs.items()}
-    classes: tuple[str, ...] = ()
-    if _are_values(keys, list(y.values())):
-        y = _target_values(source, y)
-    else:
-        y, classes = as_classes(
-            source, {split: _class_labels(what[split], y[split]) for split in y}
-        )
-    inputs = array_inputs(source, {split: x for split, (x, _) in pairs.items()}, keys)
-    examples = Examples(
-        source=source,
-        sizes={split: len(labels) for split, labels in y.items()},
-        inputs=inputs,
-        targets=np.concatenate(list(y.values())),
-        classes=classes,
-        label_type=_label_type(pairs["train"][1]),
-    )
-    if inputs.are_rows and inputs.items.shape[2] > 1 and is_sorted_by(y["train"], bool(classes)):
-        columns = inputs.items[: len(y["train"]), 0, :, 0].T
+    examples = labelled_examples(source, splits, keys, lambda x: array_inputs(source, x, keys))
+    inputs, train = examples.inputs, examples.targets[: examples.sizes["train"]]
+    assert isinstance(inputs, ArrayInputs)
+    if inputs.are_rows and inputs.items.shape[2] > 1 and is_sorted_by(train, not examples.outputs):
+        columns = inputs.items[: len(train), 0, :, 0].T
         leaky_columns = [
             str(i) for i, column in enumerate(columns) if is_monotonic(column.astype(float))
         ]
@@ -146,6 +130,33 @@ def array_examples(
             "dataset.keep makes an input of such a column",
         )
     return examples
+
+
+def labelled_examples(
+    source: object,
+    splits: Mapping[str, Sequence[np.ndarray]],
+    keys: LabelledDataset,
+    make_inputs: Callable[[Mapping[str, np.ndarray]], RawInputs],
+) -> Examples:
+    """Checks the arrays, and reads the labels as classes or values."""
+    what = {split: f"The {WORDS[split]} data in {source}" for split in splits}
+    pairs = {split: _checked_pair(what[split], *pair) for split, pair in splits.items()}
+    y = {split: labels for split, (_, labels) in pairs.items()}
+    classes: tuple[str, ...] = ()
+    if _are_values(keys, list(y.values())):
+        y = _target_values(source, y)
+    else:
+        y, classes = as_classes(
+            source, {split: _class_labels(what[split], y[split]) for split in y}
+        )
+    return Examples(
+        source=source,
+        sizes={split: len(labels) for split, labels in y.items()},
+        inputs=make_inputs({split: x for split, (x, _) in pairs.items()}),
+        targets=np.concatenate(list(y.values())),
+        classes=classes,
+        label_type=_label_type(pairs["train"][1]),
+    )
 
 
 def array_inputs(

@@ -167,7 +167,7 @@ class SingleScorer(Scorer):
         self, data: SingleData, model: SingleModel, details: Mapping[str, Any] | None = None
     ) -> None:
         self.data, self.model, self.details = data, model, dict(details or {})
-        self.scoring = SingleScoring(model.description.target, data.settings.loss)
+        self.scoring = SingleScoring(model.description.target, model.settings.loss)
         self.answers = AnswerScoring(model.description.target)
         self._is_table = model.description.inputs.are_rows
 

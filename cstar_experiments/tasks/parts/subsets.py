@@ -60,9 +60,9 @@ class SubsetData(DataPart):
             per_epoch = epoch_steps(sizes[0], s.batch_size, "training images per sub-model")
         self.per_epoch, self.steps = per_epoch, s.length(per_epoch)
         #: Each sub-model's weight in the loss, and each class's. None is equal weights.
-        self.group_weights = None
+        self.group_weights: np.ndarray | None = None
         if s.group_weights == "rows" and splits.first.groups:
-            self.group_weights = np.float32(sizes) / np.float32(np.mean(sizes))
+            self.group_weights = np.array(sizes, np.float32) / np.float32(np.mean(sizes))
         self.class_weights = self._class_weights() if s.class_weights else None
         remarks = split_remarks(s, splits, self.sets) + self._size_remarks(sizes)
         revision = 0 if images else best_point_revision(s, self.sets)

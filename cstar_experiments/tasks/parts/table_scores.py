@@ -1,7 +1,7 @@
 """What a run on a table reports besides its metrics: the baselines' scores on the same split, each
 group's, and the confusion matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,11 @@ from cstar_experiments.data.labelled.splits import Splits
 from cstar_experiments.tasks.parts import baselines
 from cstar_experiments.tasks.parts.scores import AnswerScoring, prefixed
 
-BASELINES = {"constant": baselines.constant, "linear": baselines.linear, "trees": baselines.boosted}
+BASELINES: dict[str, Callable[[baselines.Sample], baselines.Answer | None]] = {
+    "constant": baselines.constant,
+    "linear": baselines.linear,
+    "trees": baselines.boosted,
+}
 #: A record holds the confusion matrix of at most so many classes.
 MOST_CLASSES = 50
 

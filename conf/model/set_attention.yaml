@@ -1,0 +1,2 @@
+# Blocks of self-attention, for experiment=sets.
+name: set_attention
