@@ -29,10 +29,10 @@ from cstar_experiments.errors import InputError, unknown
 from cstar_experiments.memory import require
 from cstar_experiments.nets.set_nets import HEADS, HeckeNet, MemberMLP, SetAttention, SetNet
 from cstar_experiments.settings import ClassLoss, Count, Depth, Model
-from cstar_experiments.tasks.parts.composed import ComposedTask, Parts
+from cstar_experiments.tasks.parts.composed import ComposedTask, ModelOutputs, ModelPart, Parts
 from cstar_experiments.tasks.parts.labelled import DESCRIPTION_KEYS, Description, LabelledSettings
 from cstar_experiments.tasks.parts.models import activation_of
-from cstar_experiments.tasks.parts.predictors import answers
+from cstar_experiments.tasks.parts.predictors import Rows, answers
 from cstar_experiments.tasks.parts.single import SingleData, SingleModel, SingleScorer
 from cstar_experiments.training.devices import parameters
 from cstar_experiments.training.task import Cost, Params
@@ -76,7 +76,9 @@ class Flagged(nn.Module):
         return self.net(x[:, :, :-1, 0], x[:, :, -1, 0] > 0)
 
 
-class SetModel(SingleModel):
+class SetModel(ModelPart):
+    """It trains as `single` does, and predicts for sets of other sizes too."""
+
     def __init__(self, s: SetSettings, stored: Mapping[str, Any]) -> None:
         description = Description.of(stored)
         if description.target and s.loss == "cross_entropy":
@@ -86,8 +88,18 @@ class SetModel(SingleModel):
         #: The fewest members that a set may have.
         self.order = net.algebra.order if isinstance(net, HeckeNet) else 1
         cost = _cost(net, s.batch_size, description.shape[0])
-        super().__init__(s, description, Flagged(net), cost)
-        self.chunk = s.batch_size
+        self.net, self.description = Flagged(net), description
+        self.single = SingleModel(s, description, self.net, cost)
+        self.single.chunk = s.batch_size
+
+    def cost(self) -> Cost:
+        return self.single.cost()
+
+    def init(self, key: Array) -> Params:
+        return self.single.init(key)
+
+    def loss(self, params: Params, batch: tuple[Array, Array], key: Array) -> Any:
+        return self.single.loss(params, batch, key)
 
     def check_sizes(self, items: np.ndarray) -> None:
         sizes = items[:, :, -1, 0].sum(1)
@@ -103,12 +115,12 @@ class SetModel(SingleModel):
         self.check_sizes(x)
         one = _cost(self._set_net, 1, x.shape[1]).memory
         require(one, f"Sets of {x.shape[1]:,} members", "Give smaller ones")
-        chunk = int(np.clip(self.cost().memory // one, 1, min(len(x), self.chunk)))
-        found = in_chunks(partial(self.apply, params), x, chunk)
+        chunk = int(np.clip(self.cost().memory // one, 1, min(len(x), self.single.chunk)))
+        found = in_chunks(partial(self.single.apply, params), x, chunk)
         return answers(found.swapaxes(0, 1), self.description.target)
 
-    def on_encoded(self, params: Params) -> Any:
-        raise InputError("A net on sets has no ONNX export. cstar-predict can use it.")
+    def predictor(self, params: Params) -> Rows:
+        return Rows(ModelOutputs(self, params), *self.description.labels.values())
 
 
 class SetData(SingleData):
@@ -141,7 +153,7 @@ class Sets(ComposedTask[SetSettings]):
         data = SetData(settings)
         model = SetModel(settings, data.description)
         model.check_sizes(data.splits.items())
-        scorer = SingleScorer(data, model, {"width": model.net.net.width})
+        scorer = SingleScorer(data, model.single, {"width": model.net.net.width})
         super().__init__(settings, Parts(data, model, scorer))
 
 

@@ -23,7 +23,10 @@ SEARCH = Search(seed=1000, init=["standard", "calibrated"], lr=[1e-4, 3e-4, 1e-3
 FAIR = ("experiment=table1", "scale=smoke", "protocol=fair")
 ARM = ("-m", *FAIR, "dataset=mnist", "submodels=5", "algebra=diagonal")
 NARROW = (*ARM, "search.wide=false")
-EXPERIMENTS = sorted(p.stem for p in (ROOT / "conf/experiment").iterdir())
+#: Those that need no file of a user's.
+EXPERIMENTS = sorted(
+    {path.stem for path in (ROOT / "conf/experiment").iterdir()} - {"heart", "sharing_table"}
+)
 
 
 class Choice(NamedTuple):
