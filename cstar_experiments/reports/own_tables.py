@@ -27,8 +27,6 @@ NET_NAMES = {
 }
 #: Runs that differ in one of these have other baselines or other test rows.
 SPLIT_KEYS = ("scale", "train_size", "val_size", "test_size", "class_weights")
-#: A net's validation loss is the best of many points, so it must be this share below a baseline's.
-MARGIN = 0.02
 METHOD = (
     "The baselines are scikit-learn's, on the same encoded columns, with the group as an input. "
     "They are validated after a fit to the training rows, and tested after a fit to the validation "
@@ -105,9 +103,17 @@ def chosen(models: Sequence[Entrant]) -> Entrant | None:
         return None
 
     def handicapped(model: Entrant) -> float:
-        return fmean(seed[loss] for seed in model.scores) * (1 + MARGIN if model.runs else 1)
+        margin = _margin(model.runs[0]) if model.runs else 0
+        return fmean(seed[loss] for seed in model.scores) * (1 + margin)
 
     return min(models, key=handicapped)
+
+
+def _margin(run: Record) -> float:
+    """The share by which a net's validation loss has to beat a baseline's. It is the best of many
+    points and nets, and so too low by an amount that falls with the root of the table's rows.
+    """
+    return 2 / sum(run.details["table"]["train_rows"]) ** 0.5
 
 
 def _net_name(run: Record) -> str:
@@ -131,7 +137,7 @@ def _one_split(data: str, runs: Sequence[Record]) -> Iterator[Table | Figure]:
     if best:
         advice = (
             f"Use: {best.name}. That goes by {loss} alone, and a net has to be "
-            f"{MARGIN:.0%} better than the baselines."
+            f"{_margin(runs[0]):.1%} better than the baselines on so many rows."
         )
     yield Table(f"Test scores on {data}", headers, rows, [advice, METHOD, SPREAD, *caveats(runs)])
     nets = [model for model in models if model.runs]

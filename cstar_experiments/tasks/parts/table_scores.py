@@ -54,10 +54,9 @@ def table_details(
             if len(val) and (answer := fit(sample_of(splits, train, scoring.class_weights))):
                 found = answer(_inputs(splits, val), _owners(splits, val))
                 scores |= prefixed("val_", scoring.metrics(found, splits.labels[val]))
-    if splits.first.groups:
-        count = len(splits.first.groups.names)
-        for name, rows in {"train_rows": train, "test_rows": test}.items():
-            details[name] = np.bincount(_owners(splits, rows), minlength=count).tolist()
+    groups = len(splits.first.groups.names) if splits.first.groups else 1
+    for name, rows in {"train_rows": train, "test_rows": test}.items():
+        details[name] = np.bincount(_owners(splits, rows), minlength=groups).tolist()
     if 0 < (classes := len(splits.first.classes)) <= MOST_CLASSES:
         pairs = classes * splits.labels[test] + answers.argmax(1)
         counts = np.bincount(pairs, minlength=classes**2)
