@@ -55,9 +55,10 @@ FOREST_NOTE = (
 def claims(records: Sequence[Record]) -> Iterator[Table | Figure]:
     """The table of verdicts, a forest plot, and a table of differences for each claim.
 
-    The claims are about the paper's net, so runs with another coupling are left out.
+    The claims are about the paper's net, so pooled nets and other couplings are left out.
     """
     records = [r for r in records if not is_untuned(r) and "coupling" not in r.settings]
+    records = [r for r in records if r.settings.get("algebra") != "real"]
     found = {}
     for claim in CLAIMS:
         own = [record for name in claim.experiments for record in records_of(name, records)]
