@@ -120,7 +120,8 @@ class SetModel(ModelPart):
         return answers(found.swapaxes(0, 1), self.description.target)
 
     def predictor(self, params: Params) -> Rows:
-        return Rows(ModelOutputs(self, params), *self.description.labels.values())
+        (classes,) = self.description.labels.values()
+        return Rows(ModelOutputs(self, params), classes)
 
 
 class SetData(SingleData):

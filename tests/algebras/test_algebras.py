@@ -1,5 +1,6 @@
 """Every algebra against its laws, outside references and known isomorphisms."""
 
+import math
 from dataclasses import replace
 
 import jax
@@ -73,6 +74,9 @@ def test_every_form_of_the_product_agrees_with_the_structure_constants(name):
     ranks = np.linalg.matrix_rank(algebra.bilinear_forms())
     assert algebra.is_nondegenerate() == all(ranks == algebra.dim)
     assert algebra.is_nondegenerate() == (name not in DEGENERATE.split())
+    if name == "hecke":  # Its basis is not orthonormal: a mean over m tuples has length 1 / √m.
+        roots = np.sqrt([math.perm(3, pattern.count(None)) for pattern in algebra.patterns])
+        left = left * roots / roots[:, None]
     if algebra.laws.cstar:
         close(norm, np.linalg.matrix_norm(left, ord=2))
     found = a.TableAlgebra(p).laws

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from support.commands import composed_run
 from support.drawn_tables import drawn_table, nearest_neighbour_lead
+from support.patients import FORMER
 from support.saved_tables import load, pair
 
 from cstar_experiments.data.labelled.keys import LabelledDataset
@@ -121,7 +122,8 @@ def test_a_corrected_sample_changes_the_hash_and_a_sound_one_does_not(tmp_path):
     drawn_table(0, plain=True)[0].to_csv(path := tmp_path / "t.csv", index=False)
 
     def name(*keys):
-        return composed_run(f"dataset.path={path}", "dataset.target=label", *keys).folder.name[-12:]
+        data = f"dataset.path={path}", "dataset.target=label"
+        return composed_run(*data, *FORMER.split(), *keys).folder.name[-12:]
 
     assert name() == "085312a0439a" and name("test_size=30", "train_size=90") == "6b022123f63b"
     assert name("partition=shared") != "041fa50c8204" and name("val_size=0.2") != "bfc18b0f3da8"

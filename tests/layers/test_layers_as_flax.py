@@ -124,7 +124,8 @@ NAMESAKES = {
 def test_nnx_has_every_layer():
     linen = {name for name in nets.__all__ if name.startswith("Algebra")}
     tested_apart = ["Dropout", "Attention", "Embed", "GRUCell", "LSTMCell"]
-    assert set(our_nnx.__all__) == linen == {f"Algebra{n}" for n in [*NAMESAKES, *tested_apart]}
+    assert set(our_nnx.__all__) == {*linen, "HeckeDense"}
+    assert linen == {f"Algebra{n}" for n in [*NAMESAKES, *tested_apart]}
 
 
 @pytest.mark.parametrize("name", NAMESAKES)

@@ -3,10 +3,17 @@
 import numpy as np
 import pandas as pd
 
+#: The settings that the changelog gives for the former defaults on a table.
+FORMER = (
+    "linear_base=false partition=disjoint group_weights=equal depth=4 loss=squared penalty=0.5 "
+    "weight_decay=0 lr=3e-3 schedule=constant batch_size=32 epochs=60 val_size=0 best_by=accuracy "
+    "curve_points=10 coupling=dense"
+)
 TINY = "width=6 depth=2 steps=150 lr=3e-2 curve_points=1 batch_size=8"
 RUNS = {
     "values": f"dataset.target=price dataset.ignore=[ward,sick] submodels=2 val_size=10 {TINY}",
-    "groups": f"dataset.target=sick dataset.group=ward dataset.ignore=price val_size=0 {TINY}",
+    "groups": f"dataset.target=sick dataset.group=ward dataset.ignore=price {TINY} "
+    "val_size=0 weight_decay=0 coupling=hub",
 }
 
 

@@ -8,6 +8,7 @@ import pytest
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression, Ridge
 from support.commands import composed_run
+from support.patients import FORMER
 
 import cstar_experiments as cs
 from cstar_experiments.cli import predict
@@ -15,11 +16,6 @@ from cstar_experiments.data.tables.heart import read_heart, split_heart
 from cstar_experiments.errors import InputError
 from cstar_experiments.tasks.parts import baselines
 
-FORMER = (
-    "linear_base=false partition=disjoint group_weights=equal depth=4 loss=squared penalty=0.5 "
-    "weight_decay=0 lr=3e-3 schedule=constant batch_size=32 epochs=60 val_size=0 best_by=accuracy "
-    "curve_points=10 coupling=dense"
-)
 QUICK = ("width=16", "steps=200", "curve_points=2", "wandb.mode=disabled")
 
 

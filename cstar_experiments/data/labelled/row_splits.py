@@ -232,8 +232,10 @@ def _linked_bundles(subjects: np.ndarray, bundles: np.ndarray | None) -> np.ndar
 
 def _describe_overlap(examples: Examples, split: RowSplit, by_chance: bool) -> str:
     whole, counts = examples.digests.whole, []
+    offered = whole[examples.rows("train")]  # With any that `val_size` holds out
     for name, rows in (("test", split.test), ("val", split.val)):
-        if name in examples.sizes and (count := np.isin(whole[rows], whole[split.train]).sum()):
+        seen = offered if name == "test" else whole[split.train]
+        if name in examples.sizes and (count := np.isin(whole[rows], seen).sum()):
             counts.append(f"{count:,} of {number_of(len(rows), f'{WORDS[name]} row')}")
     if not counts:
         return ""

@@ -10,7 +10,7 @@ from cstar_experiments.data.labelled.splits import Splits
 from cstar_experiments.tasks.parts import baselines
 from cstar_experiments.tasks.parts.scores import AnswerScoring, prefixed
 
-BASELINES: dict[str, Callable[[baselines.Sample], baselines.Answer | None]] = {
+BASELINES: dict[str, Callable[..., Any]] = {
     "constant": baselines.constant,
     "linear": baselines.linear,
     "trees": baselines.boosted,
