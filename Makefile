@@ -203,7 +203,7 @@ test: ## Run the tests, but for the slowest
 	$(BIN)/pytest -q -n 2 --dist worksteal -m 'not slow' $(ARGS)
 
 test-slow: ## Run those: real processes, kills, launchers and W&B
-	$(BIN)/pytest -q -n 2 --dist worksteal -m 'slow and not slurm' $(ARGS)
+	$(BIN)/pytest -q -n 2 --dist worksteal -m 'slow and not slurm and not thorough' $(ARGS)
 
 # Quick tests that lean on the dependencies.
 LOWEST_TESTS := $(foreach name,deep_pictures download mesh_colours meshes optimisers reports \

@@ -14,6 +14,7 @@ import pytest
 from absl import logging
 from support.commands import Commands
 from support.generated import write_idx_set
+from support.tiers import SLOW, THOROUGH
 
 import cstar_experiments as cs
 
@@ -30,6 +31,15 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 jax.config.update("jax_default_matmul_precision", "highest")
 # Hydra's logging set-up closes absl's handler, and with it pytest's stand-in for stderr.
 logging.get_absl_handler().python_handler.setStream(sys.__stderr__)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.name.startswith(SLOW + THOROUGH):
+            item.add_marker("slow")
+        if item.name.startswith(THOROUGH):
+            item.add_marker("thorough")
 
 
 def pytest_collection_finish():

@@ -45,7 +45,12 @@ def choices(record):
 
 def command(record):
     """A search's winner also gets the values that the search chose."""
-    keys = ["seed", *TYPED.get(record.config["experiment"], "").split(), *record.searched]
+    keys = [
+        "seed",
+        "search.init",
+        *TYPED.get(record.config["experiment"], "").split(),
+        *record.searched,
+    ]
     values = {key: record.settings[key] for key in keys if key in record.settings}
     typed = [f"{key}={json.dumps(value)}" for key, value in values.items()]
     return [*choices(record), *typed, f"tuned=[{','.join(record.searched)}]"]
