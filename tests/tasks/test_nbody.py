@@ -202,7 +202,7 @@ def test_the_report_sets_the_nets_beside_the_published_ones(cstar):
 @pytest.mark.slow
 def test_the_report_follows_a_net_over_the_sizes_of_its_training_set(cstar):
     records = [cs.run(*cell("NBody", "model=egnn", f"train_size={size}")) for size in (20, 40)]
-    row = " +".join(["EGNN", r"\d+", *(f"{record.metrics['mse']:.3g}.*" for record in records)])
+    row = " +".join(["EGNN", *(f"{record.metrics['mse']:.3g}.*" for record in records)])
     text = cstar.report("nbody", "--out", "out")
     assert "20 clouds" in text and re.search(row, text)
     assert len(list(Path("out").glob("nbody*.png"))) == 2
