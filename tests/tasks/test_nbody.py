@@ -212,3 +212,9 @@ def test_damped_errors_square_to_the_pseudo_huber_loss():
     errors = np.array([[3.0, 4.0], [0.0, 0.0]])
     loss = 2 * 0.5**2 * (np.sqrt(1 + np.array([12.5, 0]) / 0.5**2) - 1)
     np.testing.assert_allclose((damped(errors, 0.5, is_vector=True) ** 2).mean(1), loss, 1e-6)
+
+
+def test_a_sweep_on_a_users_clouds_leaves_out_the_benchmarks_grid(cstar):
+    data = saved("clouds.npz", clouds())
+    cstar.train("-m", "experiment=nbody", data, "model=egnn", "dry_run=true")
+    assert "1 of 1 cells" in cstar.output()
