@@ -19,6 +19,7 @@ defaults:
 
 task: cstar_experiments.tasks.classification.Classification
 grid: null # What -m sweeps: lists of values by key, or a list of such grids
+own_data_grid: null # Takes its place when dataset.path is typed
 search: null # What -m tries for each cell under protocol=fair
 trial: false # The sweep sets this on a search's runs,
 tuned: [] # and this, the keys that it chose, on the winner's

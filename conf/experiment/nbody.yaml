@@ -26,6 +26,7 @@ val_size: null # The published 2,000 systems; of your own clouds, a tenth
 keep_best: true
 curve_points: 12
 
+own_data_grid: {} # The benchmark's would cut a user's clouds to its sizes, and hide their scalars
 grid:
   # The long budget, for the headline net alone.
   - model: [cstar]

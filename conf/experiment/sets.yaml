@@ -20,6 +20,14 @@ search:
   seed: 1000
   init: [standard]
   lr: [3e-3, 1e-2]
+own_data_grid:
+  - &hecke {model: [cstar], algebra.order: [1, 2], seed: [0, 1, 2]}
+  - &rivals {model: [deepset_mlp, set_attention], seed: [0, 1, 2]}
 grid:
-  - {dataset: [closest_pair, diameter], model: [cstar], algebra.order: [1, 2], seed: [0, 1, 2]}
-  - {dataset: [closest_pair, diameter], model: [deepset_mlp, set_attention], seed: [0, 1, 2]}
+  - {<<: *hecke, dataset: [closest_pair, diameter]}
+  - {<<: *rivals, dataset: [closest_pair, diameter]}
+  # The sum of digits has a short budget, since a step of order 2 on 100 members is slow.
+  - &sums {<<: *hecke, dataset: [mnist], set_size: [5, 20], steps: [1000], curve_points: [1]}
+  - &rival_sums {<<: *rivals, dataset: [mnist], set_size: [5, 20], steps: [1000], curve_points: [1]}
+  - {<<: *sums, set_size: [100], batch_size: [8]}
+  - {<<: *rival_sums, set_size: [100], batch_size: [8]}

@@ -70,11 +70,6 @@ def prepared(argv: Sequence[str]) -> list[str]:
         overrides = [
             f"{word}_table" if word == "experiment=sharing" else word for word in overrides
         ]
-    # The benchmark's grid would cut a user's clouds to its sizes, and hide their scalars.
-    keys = {word.partition("=")[0] for word in overrides}
-    has_own_clouds = "experiment=nbody" in overrides and "dataset.path" in keys
-    if given.multirun and has_own_clouds and "grid" not in keys:
-        overrides.insert(0, "grid=null")
     if given.multirun and (given.cfg or given.info):
         overrides = [first for word in overrides for first in _first_value(word)]
         flags = [flag for flag in flags if flag not in MULTIRUN]

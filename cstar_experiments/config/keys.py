@@ -34,7 +34,8 @@ def used_keys(kind: type[Task], cfg: Any, raw: Mapping[str, Any]) -> set[str]:
         # Only the model knows whether it has hidden units.
         idle = idle - {"nonlinearity", "dropout"}
         idle |= _idle_for_model(cfg.model, own)
-    used = {*CHOICES, "task", "grid", *names(Options), *names(Training), *own} - idle
+    sweeping = {"grid", "own_data_grid"}
+    used = {*CHOICES, "task", *sweeping, *names(Options), *names(Training), *own} - idle
     referred = re.findall(r"\${(?:[\w.]+:)?(\w+)", str([raw.get(key) for key in used]))
     return used | (raw.keys() & referred)
 

@@ -35,7 +35,7 @@ def single_run(composed: Composed) -> Run:
     run = build_run(spec)
     warn_of_unused(composed.raw, composed.used)
     if spec.search and not spec.trial and not spec.tuned:
-        print("Warning: only a sweep searches, so this run enters no verdict.", file=sys.stderr)
+        print("This run keeps its settings. With -m, they would be searched.", file=sys.stderr)
     return run
 
 

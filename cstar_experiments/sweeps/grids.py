@@ -45,13 +45,20 @@ class Grid:
     def cells(self) -> list[Cell]:
         cells = []
         for typed in _combinations(self._typed):
-            # A scale's preset may change the grid, so it is read for each choice of groups.
-            choices = {key: typed[key] for key in typed if key.lstrip("+") in self._groups}
-            settings = {key: typed[key] for key in typed if key.lstrip("+").startswith("grid")}
-            grid = self.compose(choices | settings).config.grid or OmegaConf.create()
-            for part in _narrowed(_parts(OmegaConf.to_container(grid, resolve=True)), typed):
+            for part in _narrowed(_parts(self._experiments_grid(typed)), typed):
                 cells += [cell | typed for cell in _combinations(part)]
         return cells
+
+    def _experiments_grid(self, typed: Cell) -> Any:
+        """A scale's preset may change the grid, so it is read for each choice of groups."""
+        choices = {key: typed[key] for key in typed if key.lstrip("+") in self._groups}
+        grids = {key: typed[key] for key in typed if "grid" in key.split(".")[0]}
+        config = self.compose(choices | grids).config
+        grid = config.grid
+        is_grid_typed = any(key.lstrip("+").startswith("grid") for key in typed)
+        if "dataset.path" in typed and not is_grid_typed and config.own_data_grid is not None:
+            grid = config.own_data_grid
+        return OmegaConf.to_container(grid or OmegaConf.create(), resolve=True)
 
     def compose(self, cell: Cell) -> Composed:
         """Composing is slow, so cells that differ only in plain values share one composition."""

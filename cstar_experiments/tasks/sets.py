@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -34,6 +34,7 @@ from cstar_experiments.tasks.parts.labelled import DESCRIPTION_KEYS, Description
 from cstar_experiments.tasks.parts.models import activation_of
 from cstar_experiments.tasks.parts.predictors import Rows, answers
 from cstar_experiments.tasks.parts.single import SingleData, SingleModel, SingleScorer
+from cstar_experiments.tasks.parts.summed_digits import DIGIT_SETS, summed_digits
 from cstar_experiments.training.devices import parameters
 from cstar_experiments.training.task import Cost, Params
 
@@ -124,9 +125,17 @@ class SetModel(ModelPart):
         return Rows(ModelOutputs(self, params), classes)
 
 
+class Source(NamedTuple):
+    examples: Examples
+    #: For the record.
+    details: Mapping[str, float] = {}
+    #: In place of the examples' own.
+    fingerprint: str | None = None
+
+
 class SetData(SingleData):
-    def __init__(self, settings: SetSettings) -> None:
-        self._examples = examples = _examples(settings.dataset, settings.set_size)
+    def __init__(self, settings: SetSettings, source: Source) -> None:
+        self._examples = examples = source.examples
         self._split = split = split_rows(examples, settings.val_size)
         data = encoded(examples, split, Scaling("columns"))
         splits = Splits([(settings.dataset, data)])
@@ -138,6 +147,8 @@ class SetData(SingleData):
         read = f"{examples.source}: {counts} sets of {members} members, labelled by {kind}"
         remarks = [read, *data.remarks, *filter(None, [data.overlap])]
         self.info = replace(self.info, summary="; ".join(remarks) + ".")
+        if source.fingerprint:
+            self.info = replace(self.info, fingerprints={settings.dataset.name: source.fingerprint})
 
     def item_digests(self) -> tuple[np.ndarray, np.ndarray]:
         digests, split = self._examples.digests.inputs, self._split
@@ -151,30 +162,36 @@ class Sets(ComposedTask[SetSettings]):
     usual_schedule = "cosine"
 
     def __init__(self, settings: SetSettings, data_dir: Path) -> None:
-        data = SetData(settings)
+        source = _source(settings.dataset, settings.set_size, data_dir)
+        data = SetData(settings, source)
         model = SetModel(settings, data.description)
         model.check_sizes(data.splits.items())
-        scorer = SingleScorer(data, model.single, {"width": model.net.net.width})
+        scorer = SingleScorer(data, model.single, {"width": model.net.net.width, **source.details})
         super().__init__(settings, Parts(data, model, scorer))
 
 
-def _examples(dataset: LabelledDataset, set_size: int) -> Examples:
+def _source(dataset: LabelledDataset, set_size: int, data_dir: Path) -> Source:
     for key in {"resolution", *TABLE_KEYS, *ARRAY_KEYS} - {"predict"}:
         if getattr(dataset, key) is not None:
             raise InputError(f"dataset.{key} is not for sets. Leave it out.")
     if dataset.path is None:
-        if dataset.name not in LABELS:
-            raise unknown("dataset of sets", dataset.name, LABELS)
-        return _generated(dataset, set_size)
+        return _generated(dataset, set_size, data_dir)
     splits, remarks = labelled_arrays(dataset.path, [dataset.path])
     if any(word in " ".join(remarks).lower() for word in ("mask", "size", "length")):
         raise InputError(f"{dataset.path} seems to list its sets' sizes. {PADDING}")
-    return set_examples(dataset.path, splits, dataset).with_remarks(*remarks)
+    return Source(set_examples(dataset.path, splits, dataset).with_remarks(*remarks))
 
 
 @lru_cache(maxsize=2)
-def _generated(dataset: LabelledDataset, set_size: int) -> Examples:
-    return set_examples(dataset.name, point_sets(dataset.name, set_size), dataset)
+def _generated(dataset: LabelledDataset, set_size: int, data_dir: Path) -> Source:
+    if dataset.name in LABELS:
+        return Source(set_examples(dataset.name, point_sets(dataset.name, set_size), dataset))
+    if dataset.name not in DIGIT_SETS:
+        raise unknown("dataset of sets", dataset.name, [*LABELS, *DIGIT_SETS])
+    digits = summed_digits(replace(dataset, predict=None), set_size, data_dir)
+    keys = replace(dataset, predict=dataset.predict or "values")
+    examples = set_examples(f"Sums of {dataset.name}", digits.splits, keys)
+    return Source(examples, {"summed_readings": digits.summed_readings}, digits.fingerprint)
 
 
 def _net(s: SetSettings, description: Description) -> SetNet:

@@ -21,7 +21,7 @@ TYPED = {
     "nbody": "steps train_size rotate own_scalars huber_delta weight_decay",
     "sensitivity": "power draw bias gain",
     "set_sizes": "set_size lr",
-    "sets": "algebra.order",
+    "sets": "algebra.order set_size steps curve_points batch_size",
     "sharing": "shift partition submodels",
     "table1": "submodels width",
     "table4": "train_size lr",

@@ -1,5 +1,7 @@
 """experiment=sets on a user's file."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 from support.commands import composed_run
@@ -56,3 +58,14 @@ def test_what_cannot_be_read_or_held_is_refused(tmp_path):
     large = np.random.default_rng(0).normal(size=(100, 1000))
     with pytest.raises(InputError, match="GB of memory"):
         check(run_of(tmp_path, "algebra.order=3", "width=4", x=large, y=y))
+
+
+@pytest.mark.slow
+def test_the_sum_of_digits_draws_each_split_from_its_own_images(cstar):
+    keys = "experiment=sets dataset=digits model=deepset_mlp set_size=3 width=16 steps=400"
+    (record,) = cstar.train(*keys.split(), "curve_points=1")
+    assert record.metrics["r2"] > 0.7 and 0.8 < record.details["summed_readings"] < 1
+    data = composed_run(*keys.split()).task.parts.data
+    first_features = [data.splits.items()[rows, :, 0] for rows in data.rows[2:]]
+    for one, other in combinations(first_features, 2):
+        assert not np.intersect1d(one, other).size

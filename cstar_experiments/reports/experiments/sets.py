@@ -28,7 +28,10 @@ def sets(records: Sequence[Record]) -> Iterator[Table]:
         )
         rows = [_row(cell, metric) for cell in sorted(variant.cells, key=_name)]
         headers = ["Net", "Width", "Parameters", "Rate", "Step, ms", f"Test {score}"]
-        yield Table(variant.title("Nets on sets"), headers, rows, [SPREAD, TIME, *variant.notes()])
+        notes = [SPREAD, TIME, *variant.notes()]
+        if (readings := variant.records[0].details.get("summed_readings")) is not None:
+            notes.insert(0, f"Adding up the digits that the CNN reads has an R² of {readings:.3f}.")
+        yield Table(variant.title("Nets on sets"), headers, rows, notes)
 
 
 def _name(cell: Sequence[Record]) -> str:
