@@ -155,6 +155,9 @@ functions: ## A net over C(Z), scored between the angles that it trained at
 operators: ## Nets over operators on L², trained on one grid and scored on a finer one
 	$(call reproduce,operators)
 
+darcy: ## Darcy flow in two dimensions, with gaps in the input: a Fourier net and its rivals
+	$(call reproduce,darcy)
+
 universality: ## Error against width for the shallow net over matrices
 	$(call reproduce,universality)
 

@@ -48,6 +48,8 @@ ON_ONE_CARD = [
     "rotations algebra=dihedral_group",
     "functions",
     "operators",
+    "darcy train_size=8 val_size=2 test_size=2",
+    "darcy train_size=8 val_size=2 test_size=2 model=cnn",
     "universality width=256",
     "sets set_size=100",
     "sets set_size=100 model=set_attention",

@@ -2,3 +2,5 @@
 name: boundary_problem
 path: null
 points: 64
+hidden: 0 # The share of each input that is not observed
+hidden_in: points # Drawn at random; or block

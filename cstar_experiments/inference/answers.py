@@ -10,15 +10,16 @@ import numpy as np
 from PIL import Image
 
 from cstar_experiments.data.clouds.files import PER_POINT, read_clouds
+from cstar_experiments.data.functions.files import sites_beside
 from cstar_experiments.data.pictures.files import picture_files
 from cstar_experiments.data.scenes.view_formats import read_pose
 from cstar_experiments.data.tables.files import may_be_table
 from cstar_experiments.errors import InputError
 from cstar_experiments.inference.loading import Trained
 from cstar_experiments.records.files import writing
-from cstar_experiments.tasks.function_maps import OperatorModel
 from cstar_experiments.tasks.nbody import CloudModel
 from cstar_experiments.tasks.parts.drawing import ELEVATION, Stage, as_bytes
+from cstar_experiments.tasks.parts.operator_model import OperatorModel
 from cstar_experiments.tasks.parts.predictors import Ensembles
 from cstar_experiments.tasks.parts.signals import MAX_RESOLUTION
 from cstar_experiments.tasks.scenes import SceneModel
@@ -34,9 +35,8 @@ def answer_lines(trained: Trained, places: Sequence[Path], **options: Any) -> It
     if isinstance(trained.model, CloudModel):
         yield from _cloud_lines(trained, trained.model.encoding.targets, places)
         return
-    x, grid = read_inputs(trained, places)
-    if grid is not None:
-        options["grid"] = grid
+    x, sites = read_inputs(trained, places)
+    options |= sites
     predictor, submodel = trained.predictor, options.get("submodel")
     if isinstance(predictor, Ensembles):
         names = predictor.names if submodel is None else [predictor.dataset(submodel)]
@@ -89,28 +89,28 @@ def class_names(trained: Trained, dataset: str, classes: Sequence[Any]) -> list[
     return spelt[dataset] if is_respelt else list(map(str, classes))
 
 
-def read_inputs(trained: Trained, places: Sequence[Path]) -> tuple[Any, np.ndarray | None]:
-    """Picture files, a table's file or one array; and for functions, any grid beside it."""
+def read_inputs(trained: Trained, places: Sequence[Path]) -> tuple[Any, dict[str, Any]]:
+    """Picture files, a table's file or one array; and for functions, the options that say where."""
     if not places:
         raise InputError("Name the pictures to classify, or a table, .npy or .npz file of inputs.")
     if any(map(may_be_table, places)):
         if len(places) > 1:
             raise InputError("Give one table at a time.")
-        return places[0], None
+        return places[0], {}
     if not any(place.suffix.lower() in (".npy", ".npz") for place in places):
-        return [str(file) for place in places for file in _files(place)], None
+        return [str(file) for place in places for file in _files(place)], {}
     if len(places) > 1:
         raise InputError("Give one .npy or .npz file at a time.")
     try:
         stored = np.load(places[0])
         if isinstance(stored, np.ndarray):
-            return stored, None
+            return stored, {}
         with stored:
             keys = {key.lower(): key for key in stored}
             found = list(keys) if len(keys) == 1 else [key for key in ARRAYS if key in keys]
-            has_grid = isinstance(trained.model, OperatorModel) and "grid" in keys
             if found:
-                return stored[keys[found[0]]], stored[keys["grid"]] if has_grid else None
+                is_functions = isinstance(trained.model, OperatorModel)
+                return stored[keys[found[0]]], sites_beside(stored) if is_functions else {}
     except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot read {places[0]}: {error}") from error
     raise InputError(f"{places[0]} needs one array, or one called {' or '.join(ARRAYS)}.")

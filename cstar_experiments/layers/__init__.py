@@ -8,6 +8,7 @@ linen modules over them are in `cstar_experiments.nets`, and the NNX ones in
 from cstar_experiments.layers.activations import activate, activate_length
 from cstar_experiments.layers.dropout import drop_elements
 from cstar_experiments.layers.equivariance import assert_equivariant
+from cstar_experiments.layers.fourier import fourier_conv
 from cstar_experiments.layers.hecke import hecke_dense
 from cstar_experiments.layers.linear import conv, conv_transpose, dense, sandwich, spectral_conv
 from cstar_experiments.layers.normalisation import batch_norm, group_norm, layer_norm
@@ -30,6 +31,7 @@ __all__ = [
     "conv_transpose",
     "dense",
     "drop_elements",
+    "fourier_conv",
     "group_conv",
     "group_norm",
     "group_pool",

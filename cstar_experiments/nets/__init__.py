@@ -33,6 +33,7 @@ from cstar_experiments.layers.linen_sequences import (
 )
 from cstar_experiments.nets.convolutional_submodels import SubmodelCNN
 from cstar_experiments.nets.deepsets import DeepSet
+from cstar_experiments.nets.fourier_net import FourierNet
 from cstar_experiments.nets.function_mlp import FunctionMLP
 from cstar_experiments.nets.group_net import GroupNet
 from cstar_experiments.nets.operator_net import OperatorNet
@@ -60,6 +61,7 @@ __all__ = [
     "AlgebraSandwich",
     "AlgebraSpectralConv",
     "DeepSet",
+    "FourierNet",
     "FunctionMLP",
     "GroupNet",
     "HeckeDense",

@@ -116,7 +116,8 @@ def test_objects(loaded):
 def test_maps_of_functions(loaded, cstar):
     record, net = loaded("FunctionMaps")
     splits = composed_run(*cell("FunctionMaps")).task.parts.data.splits
-    for metric, (grid, x, y) in {"error": splits["test"], "fine_error": splits["fine"]}.items():
+    for metric, (sites, x, y) in {"error": splits["test"], "fine_error": splits["fine"]}.items():
+        (grid,) = sites.grid
         found = net.predict(x[..., 0], **({"grid": grid} if metric == "fine_error" else {}))
         error = np.linalg.norm(found - y[..., 0]) / np.linalg.norm(y)
         assert error == pytest.approx(record.metrics[metric], 1e-5)

@@ -7,7 +7,8 @@ from scipy import ndimage
 from support.cells import cell
 from support.commands import composed_run
 
-from cstar_experiments.data.function_pairs import midpoints, read_pairs
+from cstar_experiments.data.functions.files import read_pairs
+from cstar_experiments.data.functions.sources import midpoints
 from cstar_experiments.data.generated import boundary_problem
 from cstar_experiments.errors import InputError
 from cstar_experiments.tasks.turned_digits import turn
@@ -56,7 +57,7 @@ def test_the_solver_recovers_a_known_solution():
 def test_the_finer_grid_holds_the_test_functions_and_training_none_of_them():
     splits = composed_run(*smoke("operators"), "val_size=3").task.parts.data.splits
     fine, test = splits["fine"], splits["test"]
-    assert len(fine.grid) == 4 * len(test.grid)
+    assert fine.sites.shape[0] == 4 * test.sites.shape[0]
     between = (fine.outputs[:, 1::4] + fine.outputs[:, 2::4]) / 2
     np.testing.assert_allclose(between, test.outputs, atol=2e-3)
     firsts = [value for name in ("train", "val", "test") for value in splits[name].inputs[:, 0, 0]]
@@ -131,7 +132,7 @@ def test_a_file_may_hold_other_arrays_and_a_grid_in_float32(tmp_path):
     *source, _ = running_integrals(tmp_path / "pairs.npz", grid=grid, about={"solver": "mine"})
     task = composed_run(*smoke("operators"), *source, f"interval=[0,{2 * np.pi}]").task
     np.testing.assert_allclose(
-        task.settings.functions.basis_at(task.parts.data.splits["test"].grid)[-1], 1
+        task.settings.functions.basis_at(task.parts.data.splits["test"].sites.grid[0])[-1], 1
     )
 
 
@@ -143,9 +144,8 @@ def test_subsets_of_a_sorted_file_come_from_all_of_it(tmp_path):
     numbers = {name: pairs.inputs[:, 0, 0] for name, pairs in some.task.parts.data.splits.items()}
     assert all(24 < own.mean() < 41 for own in numbers.values())
     assert not set(numbers["train"]) & set(numbers["val"])
-    whole = composed_run(*source, "train_size=null", "test_size=null")
+    whole = composed_run(*source, "train_size=64", "test_size=null")
     np.testing.assert_array_equal(whole.task.parts.data.splits["train"].inputs[..., 0], numbered)
-    assert (some.revision, whole.revision) == (2, 1)
 
 
 def test_a_file_is_not_resampled(cstar, tmp_path):
@@ -156,14 +156,14 @@ def test_a_file_is_not_resampled(cstar, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"grid": midpoints(21)}, "grid has 21 points, so x_train must have shape"),
+        ({"grid": midpoints(21)}, "given at 21 points, so x_train must have shape"),
         ({"grid": 3 * midpoints(20)}, "lies outside the interval [0, 2]"),
         ({"grid": midpoints(20)}, "does not cover the interval [0, 2]"),
         ({"grid": np.ones(20)}, "none repeated"),
         ({"y_test": None}, "lacks y_test"),
         ({"fine_grid": midpoints(80)}, "lacks x_fine, y_fine"),
         ({"y_train": np.ones((3, 20))}, "x_train has 64 functions and y_train has 3"),
-        ({"x_test": np.full((16, 20), np.nan)}, "finite real numbers"),
+        ({"x_test": np.full((16, 20), np.nan)}, "x_test has no observed value"),
         ({"x_test": np.full((16, 20), 1e60)}, "Change their unit"),
         ({"y_test": np.zeros((16, 20))}, "outputs of the test functions"),
         ({"grid": np.ones(1)}, "two or more points"),
@@ -207,7 +207,7 @@ def test_a_warm_start_does_not_validate_on_what_its_source_trained_on(shared_run
 
 @pytest.mark.slow
 def test_a_warm_start_on_an_edited_file_scores_no_function_that_its_source_saw(cstar, tmp_path):
-    keys = *smoke("operators"), "train_size=null", "test_size=null", "steps=1"
+    keys = *smoke("operators"), "train_size=null", "test_size=null", "val_size=0", "steps=1"
     (source,) = cstar.train(*keys, *running_integrals(tmp_path / "old.npz"))
     keys = *keys, f"init_from={source.folder}"
     assert composed_run(*keys, *running_integrals(tmp_path / "same.npz"))

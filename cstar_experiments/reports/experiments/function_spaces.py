@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cstar_experiments.records.record import Record
+from cstar_experiments.reports.fields import fields
 from cstar_experiments.reports.items import (
     SPREAD,
     Cell,
@@ -71,7 +72,7 @@ def operators(records: Sequence[Record]) -> Iterator[Table | Figure]:
     for variant, nets in _nets(records):
         title = variant.title("Relative L² error of a learnt map between functions")
         details = variant.records[0].details
-        points, examples = details["points"], details["examples"]
+        points = details["points"]
         grids = {"error": f"Training grid, {points['test']} points"}
         if "fine" in points:
             grids["fine_error"] = f"Finer grid, {points['fine']} points"
@@ -81,10 +82,13 @@ def operators(records: Sequence[Record]) -> Iterator[Table | Figure]:
         ]
         notes = [
             f"{SPREAD} Errors are on test functions; every net trained on the first grid only.",
-            f"The least-squares affine map has an error of {details['affine_error']:.4f}.",
+            f"A least-squares affine map has an error of {details['affine_error']:.4f}.",
             *variant.notes(),
         ]
         yield Table(title, ["Weights", *grids.values(), "Parameters"], rows, notes)
+        if not (examples := details.get("examples")):
+            yield from fields(variant, {"": nets}, list(nets)[::-1])
+            continue
 
         title = variant.title("Test error during training, and outputs for test functions")
         columns = 1 + len(examples["outputs"])
@@ -154,7 +158,9 @@ def _nets(records: Sequence[Record]) -> Iterator[tuple[Variant, dict[str, Sequen
         for seeds in sorted(variant.cells, key=order):
             settings = seeds[0].settings
             label = LABELS.get(settings["algebra"], settings["algebra"])
-            if terms := settings.get("algebra.terms"):
+            if settings.get("model") == "cnn":
+                label = "U-Net"
+            elif terms := settings.get("algebra.terms"):
                 basis = " cosine" if settings.get("algebra.basis") == "cosine" else ""
                 label += f", {terms}{basis} {'terms' if terms > 1 else 'term'}"
                 if len(intervals) > 1:

@@ -1,0 +1,1 @@
+name: cnn # A U-Net, for maps between functions

@@ -1,0 +1,1 @@
+"""Pairs of functions on an interval or a rectangle: their files, their grids and their gaps."""
