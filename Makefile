@@ -40,7 +40,7 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' Makefile
 	@echo
 	@echo "Variables: SCALE=paper|laptop|smoke  SEEDS=0,1,2  PROTOCOL=paper|fair  DATA=folder"
-	@echo "           RUNS=folder  LAUNCHER=joblib|slurm  ARGS='key=value ...'  EXTRAS=dev,cuda"
+	@echo "           RUNS=folder  LAUNCHER=basic|joblib|slurm  ARGS='key=value ...'  EXTRAS=dev,cuda"
 
 setup: ## Install the pinned versions into .venv; every other target does so when needed
 

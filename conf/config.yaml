@@ -14,6 +14,7 @@ defaults:
   - scale: paper
   - optional preset: ${experiment}_${scale}
   - override hydra/sweeper: cstar
+  - override hydra/launcher: auto
   - override hydra/hydra_logging: cstar
   - override hydra/job_logging: none
 

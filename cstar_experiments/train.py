@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cstar_experiments import allocator
 from cstar_experiments.errors import InputError, without_traceback
 from cstar_experiments.training.signals import exit_on, repeat_swallowed_stops, stopping_at_once
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 @without_traceback()
 def main(argv: Sequence[str] | None = None) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"
+    os.environ.update({**allocator.JAX_SETTING, **os.environ})
     # Importing JAX makes a million objects that all stay, and every collection would walk them.
     gc.disable()
     with stopping_at_once():

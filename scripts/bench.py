@@ -35,7 +35,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help=f"rows whose names start so: {names}")
     parser.add_argument("--out", type=Path, default=Path("runs/reports"))
     parser.add_argument("--peers", type=Path, default=Path(sys.executable), help="their Python")
-    parser.add_argument("--release", type=Path, help="a checkout of the first release")
+    parser.add_argument("--release", type=Path, help="a checkout of release 0.1.0")
     arguments = parser.parse_args()
     for name in arguments.names:
         if not any(row.name.startswith(name) for row in rows):

@@ -37,8 +37,7 @@ COMMANDS = {
     "forced rerun": f"{CELL} {LONG} wandb.mode=disabled force=true",
     "search": f"-m {CELL} {SHORT} wandb.mode=disabled protocol=fair init=standard seed=0,1 "
     "search.wide=false",
-    "joblib sweep": f"-m {CELL} {SHORT} wandb.mode=disabled seed=0,1,2,3,4,5 "
-    "hydra/launcher=joblib hydra.launcher.n_jobs=2",
+    "sweep": f"-m {CELL} {SHORT} wandb.mode=disabled seed=0,1,2,3,4,5",
 }
 #: A terminal sends Ctrl-C to the whole group. The others go to the command alone, or to all.
 BLOWS = {

@@ -1,6 +1,7 @@
 """What Hydra calls for each cell, here or in a launcher's worker."""
 
 import gc
+import itertools
 import os
 import sys
 import traceback
@@ -12,6 +13,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
+from cstar_experiments import allocator
 from cstar_experiments.algebras import AlgebraError
 from cstar_experiments.config.compose import Composed
 from cstar_experiments.config.runs import build_run, single_run
@@ -26,7 +28,7 @@ from cstar_experiments.errors import (
 )
 from cstar_experiments.records.record import Record
 from cstar_experiments.records.table_scores import beside_baselines
-from cstar_experiments.sweeps import workers
+from cstar_experiments.sweeps.workers import in_worker, say
 from cstar_experiments.training import compile_cache
 from cstar_experiments.training.devices import device_names
 from cstar_experiments.training.estimates import check, summary
@@ -34,6 +36,8 @@ from cstar_experiments.training.run import Run
 from cstar_experiments.training.task import metric_of
 
 Direction = Literal["minimize", "maximize"]
+CELLS_PER_CLEARING = 16
+_cells_done = itertools.count(1)
 
 
 def job(cfg: DictConfig) -> float | str | None:
@@ -41,6 +45,7 @@ def job(cfg: DictConfig) -> float | str | None:
 
     To our sweeper it returns the run's name, or None if another process is training that.
     """
+    allocator.keep_freed_memory()
     hydra = HydraConfig.get()
     swept = hydra.mode == RunMode.MULTIRUN
     # Our sweeper has looked at the keys already, with the whole grid in view.
@@ -48,14 +53,14 @@ def job(cfg: DictConfig) -> float | str | None:
     label = " ".join(hydra.overrides.task)
     try:
         # Paths count from where the command was typed, whatever hydra.job.chdir says.
-        with workers.in_worker(), chdir(hydra.runtime.cwd):
+        with in_worker(), chdir(hydra.runtime.cwd):
             _check_gpu(hydra.launcher if swept else {})
             composed = Composed.of(cfg, hydra.runtime, hydra.overrides.task)  # type: ignore[arg-type]
             run = build_run(resolve(composed)) if planned else single_run(composed)
             label = run.folder.name
             objective = _objective(run, hydra.sweeper.get("direction") if swept else None)
             if run.options.dry_run and run.is_due:
-                print(summary([check(run)], 0))
+                print(summary([check(run).work], 0))
                 return None
             if swept and run.options.wandb.mode != "disabled" and "WANDB_RUN_ID" in os.environ:
                 raise InputError("WANDB_RUN_ID names one run, and -m makes several. Unset it.")
@@ -67,21 +72,24 @@ def job(cfg: DictConfig) -> float | str | None:
         return None
     except Exception as error:
         if cfg.trial and isinstance(error, Diverged):
-            print(f"{label}: diverged, and so loses the search.", flush=True)
+            say(f"{label}: diverged, and so loses the search.")
             return label if planned else None
         if not swept:
             with without_traceback():  # Hydra would add a message of its own.
                 raise
         # A launcher keeps the error until every cell has run.
-        print(f"Failed: {label}: {error}", file=sys.stderr, flush=True)
+        say(f"Failed: {label}: {error}", sys.stderr)
         if not isinstance(error, InputError | RunError):
             traceback.print_exc()
         raise
     finally:
-        # Each cell compiles programs of its own, which would pile up over a sweep.
+        # Each cell compiles programs of its own, which would pile up over a sweep. But JAX also
+        # keeps what it has traced of its own functions, which the next cells use.
         if swept:
-            jax.clear_caches()
+            if next(_cells_done) % CELLS_PER_CLEARING == 0:
+                jax.clear_caches()
             gc.collect()
+            allocator.return_freed_memory()
 
 
 def executed(run: Run, alone: bool = True) -> Record:
@@ -92,8 +100,8 @@ def executed(run: Run, alone: bool = True) -> Record:
     if run.is_due:
         check(run)
         if run.task.data_summary:
-            print(f"Read {run.task.data_summary}", file=sys.stderr)
-        print(f"Training on {device_names(run.options.devices)}.", file=sys.stderr)
+            say(f"Read {run.task.data_summary}", sys.stderr)
+        say(f"Training on {device_names(run.options.devices)}.", sys.stderr)
     elif alone:
         print("This run has finished before; force=true trains it again.", file=sys.stderr)
     try:
@@ -107,11 +115,11 @@ def executed(run: Run, alone: bool = True) -> Record:
         raise
     scores = [f"{k} {value:.4g}" for k, value in record.metrics.items() if k != "parameters"]
     overlap = f"; but {record.details['overlap']}" if "overlap" in record.details else ""
-    print(f"{record.folder.name}: {', '.join(scores)}{overlap}", flush=True)
+    say(f"{record.folder.name}: {', '.join(scores)}{overlap}")
     if "table" in record.details and not record.trial:
-        print(beside_baselines(record.details["table"]), flush=True)
+        say(beside_baselines(record.details["table"]))
         if record.details.get("net_share") == 0:
-            print("On the validation rows the net added nothing, so its linear base answers.")
+            say("On the validation rows the net added nothing, so its linear base answers.")
     return record
 
 

@@ -1,7 +1,7 @@
 """Hydra's launchers, made to outlive a job or a worker that dies."""
 
+import copy
 import sys
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -10,15 +10,19 @@ from typing import Any
 from hydra.core.plugins import Plugins
 from hydra.core.utils import JobReturn, JobStatus
 from hydra.types import HydraContext, TaskFunction
+from hydra_plugins.hydra_joblib_launcher.config import JobLibLauncherConf
+from joblib import effective_n_jobs
 from joblib.externals.loky.process_executor import TerminatedWorkerError
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict, read_write
 
 from cstar_experiments.errors import RunError
-from cstar_experiments.records.record import RESULT, STATUS, read_status
+from cstar_experiments.records.record import RESULT, STATUS
 from cstar_experiments.sweeps import workers
-from cstar_experiments.training.hardware import accelerators, assume
+from cstar_experiments.sweeps.filling import pool_for, trains_alone
+from cstar_experiments.sweeps.progress import failures_shown, one_bar, written
+from cstar_experiments.training.estimates import Needs
+from cstar_experiments.training.hardware import accelerators, assume, hardware
 
-WATCH_SECONDS = 5
 #: Slurm's MaxArraySize is 1,001 unless a cluster sets another.
 ARRAY_JOBS = 1000
 #: submitit's launchers, with its name for where they run their jobs.
@@ -29,8 +33,13 @@ Overrides = Sequence[str]
 
 class Launcher:
     def __init__(self, context: HydraContext, function: TaskFunction, config: DictConfig) -> None:
+        is_auto = config.hydra.runtime.choices.get("hydra/launcher") == "auto"
+        gpus = accelerators() if is_auto else None
+        if gpus and gpus.platform == "gpu" and gpus.devices >= 2 * config.devices:
+            config = _with_joblib(config)
         self._parts, self._config = (context, function, config), config
         self.kind = config.hydra.launcher._target_.rpartition(".")[2]
+        self._fills_cores = is_auto and not gpus
         self._folders: list[Path] = []
         self._count = 0
 
@@ -54,22 +63,53 @@ class Launcher:
             if own.get("n_jobs") != 1:
                 assume(gpus)
 
+    def fill(
+        self,
+        jobs: Sequence[Overrides],
+        folders: Sequence[Path],
+        needs: Sequence[Needs],
+        sweep_size: int,
+    ) -> list[JobReturn]:
+        """As `run`. Under the launcher `auto`, small jobs go side by side, and large ones after."""
+        # JAX opens a TPU without a plugin, so `accelerators` does not see one.
+        if not self._fills_cores or hardware().platform != "cpu":
+            return self.run(jobs, folders)
+        large = [n for n, own in enumerate(needs) if trains_alone(own, sweep_size)]
+        small = sorted({*range(len(jobs))} - {*large})
+        outcomes: dict[int, JobReturn] = {}
+        if small:
+            size, threads = pool_for([needs[n] for n in small], sweep_size)
+            # With one worker, joblib would train in this process, which has other threads.
+            config = _with_joblib(self._config, n_jobs=max(size, 2), pre_dispatch=str(size))
+            pooled = Launcher(*self._parts[:2], config)
+            with pooled.open(), workers.threads(threads):
+                found = pooled.run([jobs[n] for n in small], [folders[n] for n in small])
+            outcomes |= zip(small, found, strict=True)
+            if large:
+                workers.end_all()
+        outcomes |= zip(large, self._launch([jobs[n] for n in large]), strict=True)
+        return [outcomes[number] for number in range(len(jobs))]
+
     def run(self, jobs: Sequence[Overrides], folders: Sequence[Path] = ()) -> list[JobReturn]:
         """What became of each job. `folders` are their runs', where those are known."""
         self._folders += folders
         if self.kind == "JoblibLauncher":
-            return self._in_pool(jobs, folders)
+            size = effective_n_jobs(self._config.hydra.launcher.n_jobs)
+            if size == 1 or not folders:
+                return self._in_pool(jobs, folders)
+            with workers.without_bars(), one_bar(folders, size):
+                return self._in_pool(jobs, folders)
         if self.kind == "BasicLauncher":
             return self._launch(jobs)
         print(f"The jobs' logs go to {self._config.hydra.sweep.dir}.", flush=True)
-        with _watching(folders):
+        with failures_shown(folders):
             arrays = (jobs[at : at + ARRAY_JOBS] for at in range(0, len(jobs), ARRAY_JOBS))
             return [outcome for array in arrays for outcome in self._launch(array)]
 
     def _in_pool(self, jobs: Sequence[Overrides], folders: Sequence[Path]) -> list[JobReturn]:
         """A dead worker takes joblib's whole pool along. The runs that were in training then go on
         one by one, which shows whose fault it was."""
-        before = [(_written(folder / STATUS), _written(folder / RESULT)) for folder in folders]
+        before = [(written(folder / STATUS), written(folder / RESULT)) for folder in folders]
         outcomes: dict[int, JobReturn] = {}
         while pending := [number for number in range(len(jobs)) if number not in outcomes]:
             with suppress(TerminatedWorkerError):
@@ -80,9 +120,9 @@ class Launcher:
             for number, (folder, (status, result)) in enumerate(zip(folders, before, strict=True)):
                 if number in outcomes:
                     continue
-                if _written(folder / RESULT) != result:
+                if written(folder / RESULT) != result:
                     outcomes[number] = _outcome(JobStatus.COMPLETED, folder.name)
-                elif _written(folder / STATUS) != status:
+                elif written(folder / STATUS) != status:
                     begun.append(number)
             for number in begun or [n for n in pending if n not in outcomes][:1]:
                 try:
@@ -111,6 +151,16 @@ class Launcher:
             ) from error
 
 
+def _with_joblib(config: DictConfig, **keys: Any) -> DictConfig:
+    """A copy of the config, as if `hydra/launcher=joblib` had been chosen with these keys."""
+    config = copy.deepcopy(config)
+    with read_write(config.hydra), open_dict(config.hydra):
+        del config.hydra.launcher
+        config.hydra.launcher = OmegaConf.structured(JobLibLauncherConf(batch_size="1", **keys))
+        config.hydra.runtime.choices["hydra/launcher"] = "joblib"
+    return config
+
+
 def _through_submitit(
     launcher: Any, cluster: str, jobs: Sequence[Overrides], first: int
 ) -> list[JobReturn]:
@@ -132,41 +182,6 @@ def _outcome(status: JobStatus, value: Any) -> JobReturn:
     outcome = JobReturn(status=status)
     outcome.return_value = value
     return outcome
-
-
-def _written(path: Path) -> int | None:
-    return path.stat().st_mtime_ns if path.exists() else None
-
-
-@contextmanager
-def _watching(folders: Sequence[Path]) -> Iterator[None]:
-    """Reports the failures of jobs whose output goes to a log file, as they happen."""
-    done = threading.Event()
-    known = {folder: _failure(folder) for folder in folders}
-
-    def watch() -> None:
-        last = False
-        while not last:
-            last = done.wait(WATCH_SECONDS)
-            for folder in folders:
-                if (failure := _failure(folder)) and failure != known[folder]:
-                    known[folder] = failure
-                    print(f"Failed: {folder.name}: {failure[1]}", file=sys.stderr, flush=True)
-
-    watcher = threading.Thread(target=watch, daemon=True)
-    watcher.start()
-    try:
-        yield
-    finally:
-        done.set()
-        watcher.join()
-
-
-def _failure(folder: Path) -> tuple[int, str] | None:
-    try:
-        return (folder / STATUS).stat().st_mtime_ns, read_status(folder)["error"]
-    except (OSError, KeyError):
-        return None
 
 
 def _remove_if_empty(folder: Path) -> None:

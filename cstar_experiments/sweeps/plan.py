@@ -18,15 +18,19 @@ from cstar_experiments.settings import Search
 from cstar_experiments.sweeps.grids import Cell, Grid, as_typed, overrides_of
 from cstar_experiments.sweeps.search import Trial, next_trials, planned_divisors
 from cstar_experiments.sweeps.siblings import Checker, family
-from cstar_experiments.training.estimates import summary
+from cstar_experiments.training.estimates import Needs, summary
 from cstar_experiments.training.task import metric_of
 
 
 class Job(NamedTuple):
-    #: Its operations, or None if it has run before.
-    work: float | None
+    #: None if it has run before.
+    needs: Needs | None
     folder: Path
     overrides: list[str]
+
+    @property
+    def work(self) -> float | None:
+        return None if self.needs is None else self.needs.work
 
 
 @dataclass
@@ -77,6 +81,9 @@ class Plan:
             else:
                 self._plain.append(self._job(cell))
         self._arms = list(arms.values())
+        searched = sum(max(len(arm.cells), len(arm.search.lr)) for arm in self._arms)
+        #: About the most runs that could train at once, whether or not they have finished.
+        self.size = len(self._plain) + searched
 
     def summary(self) -> str:
         jobs = {job.folder: job for job in self._known()}
@@ -153,7 +160,7 @@ class Plan:
         is_due = spec.options.force or not (
             is_finished(folder) or spec.trial and has_diverged(folder)
         )
-        return Job(checked.work if is_due else None, folder, overrides_of(cell))
+        return Job(checked.needs if is_due else None, folder, overrides_of(cell))
 
 
 def _typed(settings: Mapping[str, Any]) -> Cell:

@@ -18,7 +18,7 @@ from cstar_experiments.config.values import names
 from cstar_experiments.errors import InputError
 from cstar_experiments.settings import REGULARISERS, Training
 from cstar_experiments.sweeps.grids import Cell, Grid, as_typed
-from cstar_experiments.training.estimates import check
+from cstar_experiments.training.estimates import Needs, check
 from cstar_experiments.training.run import Run
 
 #: In the package's own tasks, these change neither the data nor any shape.
@@ -54,7 +54,7 @@ class Checked:
         return build_run(self.spec)
 
     @cached_property
-    def work(self) -> float:
+    def needs(self) -> Needs:
         return check(self.run, self.here)
 
     @cached_property
@@ -108,7 +108,7 @@ class Checker:
         return self._first
 
     def locate(self, cell: Cell) -> tuple[Path, Checked]:
-        """The cell's folder, and a checked cell that has its data, its options and its work."""
+        """The cell's folder, and a checked cell that has its data, its options and its needs."""
         first = self.first(cell)
         if first.speaks_for_siblings:
             kind: Any = first.spec.task_class.settings_type

@@ -34,7 +34,7 @@ def sweep(
         if config.dry_run:
             return []
         while jobs := plan.next_round():
-            outcomes |= _round(launcher, jobs)
+            outcomes |= _round(launcher, jobs, plan.size)
     if failed := {f.name: job for f, job in outcomes.items() if job.status != JobStatus.COMPLETED}:
         first = next(iter(failed.values()))._return_value
         counts = f"{len(failed)} of {len(outcomes)} cells failed"
@@ -43,13 +43,14 @@ def sweep(
     return list(outcomes.values())
 
 
-def _round(launcher: Launcher, jobs: Sequence[Job]) -> Outcomes:
+def _round(launcher: Launcher, jobs: Sequence[Job], sweep_size: int) -> Outcomes:
     """Runs that train elsewhere are left alone and waited for, and taken over if they stop."""
     outcomes: Outcomes = {}
     while jobs:
         free = [job for job in jobs if not is_running(job.folder)]
         folders = [job.folder for job in free]
-        returned = launcher.run([job.overrides for job in free], folders) if free else []
+        overrides, needs = [job.overrides for job in free], [job.needs for job in free if job.needs]
+        returned = launcher.fill(overrides, folders, needs, sweep_size) if free else []
         for folder, outcome in zip(folders, returned, strict=True):
             # A job returns the name of the run that it made, or None if that was training.
             name = outcome.return_value if outcome.status == JobStatus.COMPLETED else folder.name

@@ -1,20 +1,22 @@
-"""joblib's worker processes: giving each a GPU, and letting them save when the sweep is stopped."""
+"""joblib's worker processes: their threads or GPUs, and saving when the sweep is stopped."""
 
 import gc
 import multiprocessing
 import os
 import signal
+import sys
 import tempfile
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from itertools import cycle
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from filelock import BaseFileLock, FileLock, Timeout
+from joblib.externals.loky import get_reusable_executor
 
 from cstar_experiments import temporary
 from cstar_experiments.records.record import is_running
@@ -22,6 +24,10 @@ from cstar_experiments.training.signals import exit_on
 
 #: Names a folder with one file per worker's share of the GPUs, called after their numbers.
 SLOTS = "CSTAR_GPU_SLOTS"
+#: By these, XLA and NumPy's libraries choose their numbers of threads.
+THREADS = ("PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+#: tqdm reads this as the default of `disable`.
+NO_BARS = "TQDM_DISABLE"
 STOPS = (signal.SIGINT, signal.SIGTERM)
 SAVE_SECONDS = 120
 #: A worker holds it while it has a job.
@@ -50,6 +56,28 @@ def pool(folders: Sequence[Path]) -> Iterator[None]:
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
+
+
+def threads(count: int) -> AbstractContextManager[None]:
+    """Limits the workers that start within."""
+    return temporary.environment(dict.fromkeys(THREADS, str(count)))
+
+
+def without_bars() -> AbstractContextManager[None]:
+    """The workers that start within leave the progress bar to the sweep."""
+    return temporary.environment({NO_BARS: "1"})
+
+
+def say(line: str, file: TextIO | None = None) -> None:
+    """Prints at once. In a worker on a terminal, the line takes the place of the sweep's bar."""
+    file = file or sys.stdout
+    erase_line = "\r\x1b[K" if NO_BARS in os.environ and file.isatty() else ""
+    print(f"{erase_line}{line}\n", end="", file=file, flush=True)
+
+
+def end_all() -> None:
+    """Frees the memory of the idle workers."""
+    get_reusable_executor(reuse=True).shutdown()
 
 
 def start_up() -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from cstar_experiments.algebras import AlgebraError
 from cstar_experiments.errors import InputError
@@ -16,8 +17,18 @@ EFFICIENCY, OVERHEAD_SECONDS = 0.7, 4
 MOST_FLOPS = 1e18
 
 
-def check(run: Run, here: bool = True) -> float:
-    """The run's operations. If it is to train `here`, it has to fit this machine."""
+class Needs(NamedTuple):
+    """Estimates for one run."""
+
+    #: The operations of the whole run, and of one step.
+    work: float
+    step_flops: float
+    #: In bytes.
+    memory: float
+
+
+def check(run: Run, here: bool = True) -> Needs:
+    """What the run needs. If it is to train `here`, it has to fit this machine."""
     if (flops := run.task.cost().flops) > MOST_FLOPS:
         raise InputError(
             f"One step would take {flops:.0e} operations, and more GB of memory than any machine "
@@ -31,7 +42,8 @@ def check(run: Run, here: bool = True) -> float:
         _check_bfloat16(run.task, here)
     if here:
         devices.check_fit(run.task, weights, run.options.devices)
-    return devices.work(run.task, weights)
+    work = devices.work(run.task, weights)
+    return Needs(work, work / run.task.steps, devices.memory_needed(run.task, weights))
 
 
 def _check_bfloat16(task: Task, here: bool) -> None:

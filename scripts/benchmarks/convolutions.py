@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from benchmarks.harness import RELEASE, Row, Side, Timed
+from benchmarks.harness import Row, Side, Timed
 from benchmarks.layers import passes
-from benchmarks.training import steps
 
 #: For each algebra: our class and its arguments, and the squares of cliffordlayers' generators.
 ALGEBRAS: dict[str, tuple[list[Any], list[int] | None]] = {
@@ -98,13 +97,6 @@ def _row(
     )
 
 
-def _step(name: str, work: str, *overrides: str) -> Row:
-    side = steps("ours", *overrides, "dataset=custom", count=4)
-    return Row(
-        f"conv-step-{name}", work, side, side._replace(label="the first release", peer=RELEASE), 2.5
-    )
-
-
 ROWS = [
     _row("quaternion", "Quaternion", 32, 32, [32, 32], 1.5),
     _row("clifford2", "Cl(2,0)", 32, 32, [32, 32], 1.5),
@@ -115,11 +107,4 @@ ROWS = [
     _row("cyclic", "C_4", 10, 128, [26, 26], 1),
     _row("line", "Quaternion", 64, 32, [256], 1, taps=5),
     _row("stride", "Quaternion", 32, 32, [32, 32], 1, stride=2),
-    _step("submodels", "A step of experiment=convolutional", "experiment=convolutional"),
-    _step(
-        "algebras",
-        "A step of algebras with model=cstar_conv",
-        "experiment=algebras",
-        "model=cstar_conv",
-    ),
 ]

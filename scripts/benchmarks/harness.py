@@ -40,6 +40,8 @@ class Side(NamedTuple):
     arguments: dict[str, Any] = {}
     #: For a peer, the package that it needs.
     peer: str | None = None
+    #: Variables that its process starts with.
+    environment: dict[str, str] = {}
 
 
 class Row(NamedTuple):
@@ -92,6 +94,7 @@ def _worker(side: Side, peers: str, release: str = "") -> Iterator[Callable[[], 
         cwd=Path(__file__).parents[1],
         env=os.environ
         | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+        | side.environment
         | ({"PYTHONPATH": release} if side.peer == RELEASE else {}),
         bufsize=0,
     ) as process:

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import RELEASE, Row, Side, Timed
+from benchmarks.harness import Row, Side, Timed
 from benchmarks.training import at_product_rate, steps, task_for, write_noise
 
 WIDTH, BATCH = 128, 32
@@ -86,12 +86,12 @@ def cell_steps() -> Timed:
 
 
 def planning(widths: int) -> Timed:
-    """A dry run over two algebras, ten seeds, ten rates and so many widths, scaled to 50."""
+    """A dry run over two algebras, ten seeds, ten rates and so many widths."""
     folder = tempfile.TemporaryDirectory()
     sweep = ["-m", f"width=range(8,{8 + widths})", "seed=range(10)", "lr=range(1,11)"]
     from cstar_experiments.train import main
 
-    return Timed(lambda: main([*sweep, "dry_run=true", f"runs_dir={folder.name}"]), 50 / widths)
+    return Timed(lambda: main([*sweep, "dry_run=true", f"runs_dir={folder.name}"]))
 
 
 def _step(d: int) -> Side:
@@ -123,12 +123,6 @@ ROWS = [
         for d in (20, 40)
     ),
     Row(
-        "release-d10",
-        "Table 1 step, d = 10",
-        _step(10),
-        _step(10)._replace(label="the first release", peer=RELEASE),
-    ),
-    Row(
         "commutative-d40",
         "Commutative step, d = 40",
         steps("diagonal", *table1(40, "algebra=diagonal"), count=32),
@@ -157,8 +151,8 @@ ROWS = [
         "planning",
         "Planning a sweep of 100 nets × 10 seeds × 10 rates",
         Side("ours", planning, {"widths": 50}),
-        Side("the first release, scaled from 4 nets", planning, {"widths": 2}, RELEASE),
-        20,
+        Side("10 nets", planning, {"widths": 5}),
+        0.1,
     ),
     Row(
         "bfloat16-d20",

@@ -1,14 +1,13 @@
 """Sides that several benchmarks share: a run's own training steps, and the machine's limit."""
 
 import tempfile
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from benchmarks.harness import Side, Timed
+from cstar_experiments import allocator
 
 if TYPE_CHECKING:
     from cstar_experiments.training.task import Task
@@ -16,7 +15,8 @@ if TYPE_CHECKING:
 
 def steps(label: str, *overrides: str, count: int = 1, images: int = 6000) -> Side:
     """One step of the run that `cstar-train` makes of `overrides`, taken `count` to a call."""
-    return Side(label, _steps, {"overrides": overrides, "count": count, "images": images})
+    arguments = {"overrides": overrides, "count": count, "images": images}
+    return Side(label, _steps, arguments, environment=allocator.JAX_SETTING)
 
 
 def at_product_rate(operations: float) -> Side:
@@ -37,32 +37,21 @@ def task_for(overrides: list[str], images: int) -> "Task":
     """With `dataset=custom`, the task reads so many `images` of noise."""
     import jax
 
+    from cstar_experiments.config.compose import compose
+    from cstar_experiments.config.runs import single_run
     from cstar_experiments.training.stepper import PRECISIONS
 
     with tempfile.TemporaryDirectory() as folder:
         noise = [write_noise(Path(folder), images)] if "dataset=custom" in overrides else []
-        task = _built([*overrides, *noise])
+        task = single_run(compose(*overrides, *noise)).task
     jax.config.update("jax_default_matmul_precision", PRECISIONS[task.settings.precision])
     return task
-
-
-def _built(overrides: list[str]) -> Any:
-    """The task, in this package or in the first release, which `--release` puts in its place."""
-    if find_spec("cstar_experiments.entry"):
-        import hydra
-
-        with hydra.initialize_config_module("cstar_experiments.conf", version_base="1.3"):
-            cells = import_module("cstar_experiments.entry.cells")
-            return cells.build_run(hydra.compose("config", overrides)).task
-    from cstar_experiments.config.compose import compose
-    from cstar_experiments.config.runs import single_run
-
-    return single_run(compose(*overrides)).task
 
 
 def _steps(overrides: list[str], count: int, images: int) -> Timed:
     from cstar_experiments.training.stepper import Stepper
 
+    allocator.keep_freed_memory()
     stepper = Stepper(task_for(overrides, images))
     state = stepper.start()
 

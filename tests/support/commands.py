@@ -28,6 +28,8 @@ class Commands:
 
     def train(self, *arguments, wandb="disabled"):
         """Runs `cstar-train` in this process, and returns all records in `runs`."""
+        if "-m" in arguments and not any("launcher" in word for word in arguments):
+            arguments = (*arguments, "hydra/launcher=basic")
         handler = signal.getsignal(signal.SIGTERM)
         try:
             with patch.object(sys, "argv", ["cstar-train"]), patch.dict(os.environ):

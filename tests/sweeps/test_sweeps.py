@@ -69,7 +69,7 @@ def test_cheap_cells_come_first_and_finished_ones_are_skipped(cstar):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("launcher", ["basic", "joblib", "submitit_local"])
+@pytest.mark.parametrize("launcher", ["basic", "auto", "submitit_local"])
 @pytest.mark.lowest
 def test_a_failed_cell_is_reported_and_the_others_go_on(cstar, launcher):
     process = cstar.start(*ONE, "lr=1e30,1e-3", f"hydra/launcher={launcher}")

@@ -159,12 +159,12 @@ def trainer(process, runs):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("launcher", ["joblib hydra.launcher.n_jobs=2", "submitit_local"])
+@pytest.mark.parametrize("launcher", ["auto", "submitit_local"])
 def test_a_killed_job_stops_no_other(cstar, launcher):
-    process = cstar.start(*LONG, "seed=0,1", *f"hydra/launcher={launcher}".split())
+    process = cstar.start(*LONG, "seed=0,1", f"hydra/launcher={launcher}")
     trainer(process, cstar.runs).kill()
     output = process.communicate(timeout=300)[0]
-    resumed = "joblib" in launcher
+    resumed = launcher == "auto"
     assert process.returncode == (not resumed) and "Traceback" not in output, output
     assert len(cstar.records()) == 1 + resumed
 
