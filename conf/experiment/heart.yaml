@@ -1,5 +1,5 @@
 # @package _global_
-# make heart: docs/heart.md gives the time, and results/ the scores.
+# make heart: docs/table-models.md gives the time, and results/ the scores.
 defaults:
   - sharing_table
   - _self_

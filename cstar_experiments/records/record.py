@@ -6,8 +6,8 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,8 @@ FORMAT = 1
 RESULT = "result.json"
 HISTORY = "history.jsonl"
 STATUS = "status.json"
+#: Ends the name of a file that holds all the trials of one search, with a run on each line.
+TRIALS = ".trials.jsonl"
 LOCK = "lock"
 CHECKPOINTS = "checkpoints"
 #: Where the run's data was. It names paths, so it is no part of the record.
@@ -43,6 +45,8 @@ class Record:
     provenance: dict[str, Any]
     details: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    #: The curve of a run from a file of trials, whose `folder` is only a name.
+    curve: list[dict[str, Any]] | None = None
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -70,6 +74,8 @@ class Record:
 
     def history(self) -> list[dict[str, Any]]:
         """The curve. A picture's value is its file, relative to `folder`."""
+        if self.curve is not None:
+            return self.curve
         path = self.folder / HISTORY
         try:
             lines = filter(bytes.strip, path.read_bytes().splitlines())
@@ -86,18 +92,28 @@ def read_record(folder: Path) -> Record:
     """The record in a run's folder, in today's form. Raises `InputError` if there is none."""
     path = folder / RESULT
     try:
-        stored = json.loads(path.read_bytes())
+        return _parsed(path, path.read_bytes())
+    except FileNotFoundError as error:
+        raise InputError(f"{folder} is not a finished run: it has no {RESULT}.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _parsed(path: Path, text: bytes) -> Record:
+    """From a `RESULT`, or from a line of a file of trials, which adds the run's name and curve."""
+    try:
+        stored = json.loads(text)
         version = stored["format"]
         if type(version) is not int:
             raise ValueError("its format is no number")
         if version == FORMAT:
             check_layout(stored)
             parts = stored["config"], stored["metrics"], upgraded_provenance(stored)
-            return Record(folder, *parts, stored.get("details", {}), stored.get("notes", []))
-    except FileNotFoundError as error:
-        raise InputError(f"{folder} is not a finished run: it has no {RESULT}.") from error
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+            record = Record(path.parent, *parts, stored.get("details", {}), stored.get("notes", []))
+            if path.name == RESULT:
+                return record
+            curve = list(map(dict, stored["history"]))
+            return replace(record, folder=path.parent / stored["name"], curve=curve)
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise Damaged(f"{path} is damaged ({type(error).__name__}: {error}).") from error
     raise InputError(f"{path} has format {version}; this release reads {FORMAT}. Please upgrade.")
@@ -147,14 +163,21 @@ def set_aside_if_damaged(folder: Path) -> None:
 
 
 def finished_runs(runs_dir: Path) -> list[Record]:
-    """The records at any depth under `runs_dir`. A damaged one is left out, with a warning."""
+    """The records at any depth under `runs_dir`, and those of files of trials in its top two
+    levels. A damaged one is left out, with a warning."""
+    readers = [
+        partial(whole_record, folder)
+        for folder in run_folders(runs_dir)
+        if (folder / RESULT).exists()
+    ]
+    for path in sorted(runs_dir.glob(f"*{TRIALS}")) + sorted(runs_dir.glob(f"*/*{TRIALS}")):
+        readers += [partial(_parsed, path, line) for line in path.read_bytes().splitlines()]
     records = []
-    for folder in run_folders(runs_dir):
-        if (folder / RESULT).exists():
-            try:
-                records.append(whole_record(folder))
-            except InputError as error:
-                print(f"Warning: left out a run. {error}", file=sys.stderr)
+    for read in readers:
+        try:
+            records.append(read())
+        except InputError as error:
+            print(f"Warning: left out a run. {error}", file=sys.stderr)
     return records
 
 

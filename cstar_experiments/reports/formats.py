@@ -10,7 +10,7 @@ from typing import Any
 from tabulate import LATEX_ESCAPE_RULES, tabulate
 
 from cstar_experiments.records.frames import printable
-from cstar_experiments.reports.items import Estimate, Figure, Table
+from cstar_experiments.reports.items import Cell, Estimate, Figure, Link, Table
 
 # The tables from which `_LATEX` gives the LaTeX for each special character.
 _GREEK = (
@@ -57,7 +57,7 @@ def as_markdown(table: Table) -> str:
 def section(title: str, body: str, notes: Sequence[str]) -> str:
     """A Markdown heading and notes around `body`, which is Markdown already."""
     lines = "\n".join(f"- {markdown_text(note)}" for note in notes)
-    return f"### {markdown_text(title)}\n\n{body}\n\n{lines}".rstrip()
+    return "\n\n".join(filter(None, [f"### {markdown_text(title)}", body, lines]))
 
 
 def markdown_text(text: str) -> str:
@@ -118,7 +118,11 @@ def _csv_field(value: Any) -> Any:
 
 
 def _tabulated(table: Table, style: str, escape: Callable[[str], str]) -> str:
-    rows = [["" if cell is None else escape(str(cell)) for cell in row] for row in table.rows]
+    def shown(cell: Cell) -> str:
+        text = "" if cell is None else escape(str(cell))
+        return f"[{text}]({cell.target})" if style == "github" and isinstance(cell, Link) else text
+
+    rows = [list(map(shown, row)) for row in table.rows]
     return tabulate(rows, list(map(escape, table.headers)), style, disable_numparse=True)
 
 

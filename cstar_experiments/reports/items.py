@@ -57,6 +57,17 @@ class Estimate:
         return f"{self.value:{self.style}}{spread}{count}"
 
 
+class Link(str):
+    """A cell's text, which in Markdown leads to `target`."""
+
+    target: str
+
+    def __new__(cls, text: str, target: str) -> "Link":
+        link = super().__new__(cls, text)
+        link.target = target
+        return link
+
+
 #: None leaves a cell empty. Text is escaped for each format.
 Cell = str | int | Estimate | None
 

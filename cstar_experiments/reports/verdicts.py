@@ -14,7 +14,7 @@ FEWEST_SEEDS = 3
 ACCURACY, DECIBELS = 0.005, 0.2
 NO_VERDICT = "too few seeds"
 RULE = (
-    "A verdict pairs the nets by seed and takes the 95 % t-interval of their difference, over at "
+    "A verdict takes the 95 % t-interval of the nets' difference, paired by seed, over at "
     f"least {FEWEST_SEEDS} seeds. It is 'no difference' if the interval lies within ±{ACCURACY} "
     f"accuracy or ±{DECIBELS} dB; else 'holds' if it lies above zero, 'reversed' if below, and "
     "otherwise 'unclear'."

@@ -13,14 +13,23 @@ from cstar_experiments.reports.items import Figure, Table
 
 #: The folder that has a CSV file for each table.
 SHEETS = "csv"
+#: In a whole set of reports, those on one subject share a page.
+PAGES = {
+    "table3": ("table3", "figure1"),
+    "table4": ("table4", "figure5", "figure9"),
+    "table5": ("table5", "figure4", "figure8"),
+    "pictures": ("figure2", "figure3", "figure6", "figure7"),
+}
 #: For the experiments that a row names: what the paper leaves open, and our choices.
 CHOICES = {
     ("table1", "table2", "table3", "controls", "sensitivity"): (
         "Tables 1 to 3",
         "Weights of variance 4 / (inputs × d²), calibrated to the commutative MNIST and "
-        "Fashion-MNIST cells of Table 1. Loss terms averaged over outputs and batch and summed "
-        "over sub-models, calibrated to Table 2. Zero biases, added once; pixels in [0, 1]; slope "
-        "0.01; as much data as stays balanced; all sub-models step together, with no partial batch",
+        "Fashion-MNIST cells of Table 1",
+        "Loss terms averaged over outputs and batch and summed over sub-models, calibrated to "
+        "Table 2",
+        "Zero biases, added once; pixels in [0, 1]; slope 0.01; as much data as stays balanced; "
+        "all sub-models step together, with no partial batch",
     ),
     ("table4", "set_sizes"): (
         "Table 4, Figures 5 and 9",
@@ -95,16 +104,29 @@ def write_all(
     """Writes each report's items under its name, and then an index, whose path is returned."""
     for name, items in reports.items():
         write(name, items, out)
+    pages = {name: [name] for name in reports}
+    for page, names in PAGES.items():
+        if parts := [name for name in names if pages.pop(name, None)]:
+            files = [out / f"{name}.md" for name in parts]
+            text = "\n".join(file.read_text("utf-8") for file in files)
+            for file in files:
+                file.unlink()
+            (out / f"{page}.md").write_text(text, encoding="utf-8")
+            pages[page] = parts
     index = out / "README.md"
-    index.write_text(_index(reports, records), encoding="utf-8")
+    index.write_text(_index(reports, pages, records), encoding="utf-8")
     return index
 
 
-def _index(reports: Mapping[str, Sequence[Table | Figure]], records: Sequence[Record]) -> str:
-    """Markdown with the verdicts, a link to each report, and the choices behind the results."""
+def _index(
+    reports: Mapping[str, Sequence[Table | Figure]],
+    pages: Mapping[str, Sequence[str]],
+    records: Sequence[Record],
+) -> str:
+    """Markdown with the verdicts, a link to each page, and the choices behind the results."""
 
     def order(name: str) -> tuple[bool, ...]:
-        kinds = ("claims", r"table\d", r"figure[2-9]", "controls", "sensitivity", "(?!search).*")
+        kinds = ("claims", r"table\d", "pictures", "controls", "sensitivity", "(?!search).*")
         return tuple(not re.fullmatch(kind, name) for kind in kinds)
 
     parts = ["# Results", "Made from the run records by `cstar-report all`."]
@@ -113,24 +135,23 @@ def _index(reports: Mapping[str, Sequence[Table | Figure]], records: Sequence[Re
         for item in reports["claims"][:2]:
             shown = section(item.title, f"![{item.title}](claims.png)", item.notes)
             parts.append(as_markdown(item) if isinstance(item, Table) else shown)
-    lines = [_index_row(name, reports[name]) for name in sorted(sorted(reports), key=order)]
+    lines = [_index_row(page, pages[page], reports) for page in sorted(sorted(pages), key=order)]
     parts += [
         "## Reports",
         "`cstar-report NAME` makes each, and a make target of that name also trains it. Where a "
         "title names a scale or a protocol, add it, as in `SCALE=laptop PROTOCOL=fair`. Each table "
         f"is also one file in `{SHEETS}/NAME`, and `NAME.tex` has them all.",
-        "\n".join(
-            ["| Name | Begins with | Tables | Figures |", "| --- | --- | --- | --- |", *lines]
-        ),
+        "\n".join(["| Page | Begins with | Reports |", "| --- | --- | --- |", *lines]),
     ]
     present = {record.config["experiment"] for record in records}
     if rows := [row for experiments, row in CHOICES.items() if present.intersection(experiments)]:
-        table = Table("What the paper leaves open", ["Results", "Our choices"], rows)
-        parts += ["## Choices", as_markdown(table)]
+        parts.append("## Our choices, where the paper leaves one open")
+        parts += [section(results, "", choices) for results, *choices in rows]
     return "\n\n".join(parts) + "\n"
 
 
-def _index_row(name: str, items: Sequence[Table | Figure]) -> str:
-    tables = sum(isinstance(item, Table) for item in items)
-    link = f"[{markdown_text(name)}]({quote(name)}.md)"
-    return f"| {link} | {markdown_text(items[0].title)} | {tables} | {len(items) - tables} |"
+def _index_row(
+    page: str, names: Sequence[str], reports: Mapping[str, Sequence[Table | Figure]]
+) -> str:
+    link, title = f"[{markdown_text(page)}]({quote(page)}.md)", reports[names[0]][0].title
+    return f"| {link} | {markdown_text(title)} | {markdown_text(', '.join(names))} |"

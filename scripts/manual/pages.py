@@ -14,6 +14,7 @@ from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page
 
 ROOT = Path(__file__).parents[2]
+CONTENTS = "docs/README.md"
 #: The reference has each name in these modules' `__all__`.
 MODULES = {
     "Runs": "cstar_experiments",
@@ -27,7 +28,7 @@ MODULES = {
 }
 #: The path in a relative Markdown link, without its anchor.
 LINK = re.compile(r"(?<=\]\()[^()#:\s]+(?=[)#])")
-PICTURES = (".png", ".gif")
+PICTURES = (".png", ".gif", ".svg")
 STYLE = ".md-grid { max-width: 80rem } .md-typeset table code { word-break: normal }"
 
 
@@ -44,15 +45,11 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
         found.append(File.generated(config, path, content=_reference(title)))
     found.append(File.generated(config, "wide.css", content=STYLE))
     config.extra_css = ["wide.css"]
-    # The README ends with a table of the pages, whose order the menu takes.
-    readme = (ROOT / "README.md").read_text("utf-8")
-    manual.sort(key=lambda page: readme.rfind(f"({page})") % len(readme))
-    config.nav = [
-        {"Home": "README.md"},
-        {"Manual": manual},
-        {"Results": ["results/README.md"]},
-        {"Reference": [{title: path} for title, path in reference.items()]},
-    ]
+    sections = _sections()
+    sections["Reference"] += [{f"API: {title}": path} for title, path in reference.items()]
+    sections["Start here"].insert(0, {"Contents": CONTENTS})
+    sections["Experiments"].insert(0, {"Results": "results/README.md"})
+    config.nav = [{"Home": "README.md"}, *({title: pages} for title, pages in sections.items())]
     return Files(found)
 
 
@@ -64,6 +61,15 @@ def on_page_markdown(markdown: str, page: Page, **_: Any) -> str:
         return f"{link[0].rstrip('/')}.md" if _is_source(path) else link[0]
 
     return LINK.sub(shown, markdown)
+
+
+def _sections() -> dict[str, list[dict[str, str]]]:
+    """The menu's tabs: each heading of the contents, with the pages that are listed under it."""
+    sections = {}
+    for part in (ROOT / CONTENTS).read_text("utf-8").split("\n## ")[1:]:
+        links = re.findall(r"(?m)^\| \[(.+?)\]\((.+?)\)", part)
+        sections[part.splitlines()[0]] = [{name: f"docs/{page}"} for name, page in links]
+    return sections
 
 
 def _reached(pages: list[str]) -> list[str]:

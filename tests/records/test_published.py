@@ -7,7 +7,7 @@ from support.commands import composed_config
 from support.paths import ROOT
 
 from cstar_experiments.records.identity import run_name
-from cstar_experiments.records.record import read_record, run_folders
+from cstar_experiments.records.record import finished_runs
 
 RECORDS = ROOT / "results/records"
 GROUPS = ("experiment", "protocol", "scale", "dataset", "algebra", "model")
@@ -15,6 +15,7 @@ GROUPS = ("experiment", "protocol", "scale", "dataset", "algebra", "model")
 TYPED = {
     "algebras": "wide_as",
     "controls": "partition train_size submodels width",
+    "darcy": "dataset.points dataset.hidden dataset.hidden_in fill epochs",
     "convolutional": "submodels",
     "functions": "algebra.terms",
     "image2d": "steps width",
@@ -32,7 +33,7 @@ TYPED = {
 
 @pytest.fixture(scope="module")
 def published():
-    return [read_record(folder) for folder in run_folders(RECORDS)]
+    return finished_runs(RECORDS)
 
 
 def choices(record):

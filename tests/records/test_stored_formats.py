@@ -7,7 +7,6 @@ holds runs on a table: two without a `rows.npz`, and one with it, a newcomer and
 """
 
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -16,7 +15,6 @@ import pandas as pd
 import pytest
 from support.cells import cell
 from support.commands import composed_run
-from support.paths import ROOT
 from support.stored import FIXTURE, RUN
 
 import cstar_experiments as cs
@@ -58,14 +56,11 @@ def test_a_checkpoint_of_another_optimiser_resumes(cstar):
 
 
 @pytest.mark.parametrize("version", [1, 2, 3, 4])
-def test_the_documented_functions_evaluate_every_exported_format(version):
-    page, name = ("tables", "evaluate_raw") if version == 3 else ("trained", "evaluate")
-    names, folder = {}, FIXTURE.with_name("exports")
-    text = (ROOT / f"docs/{page}.md").read_text("utf-8")
-    exec(re.search(r"```python\n(import numpy.*?)```", text, re.DOTALL)[1], names)
+def test_the_documented_functions_evaluate_every_exported_format(version, evaluate, evaluate_raw):
+    folder = FIXTURE.with_name("exports")
     path, expected = folder / f"format{version}.npz", np.load(folder / "expected.npz")
     assert np.load(path)["format"] == version
-    found = names[name](path, expected[f"x{version}"])
+    found = (evaluate_raw if version == 3 else evaluate)(path, expected[f"x{version}"])
     np.testing.assert_allclose(found, expected[f"y{version}"], atol=1e-4)
 
 

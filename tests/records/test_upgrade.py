@@ -10,11 +10,11 @@ import cstar_experiments as cs
 from cstar_experiments.config.components import settings_from, task_class
 from cstar_experiments.config.compose import compose
 from cstar_experiments.errors import InputError
-from cstar_experiments.records.record import read_record, run_folders
+from cstar_experiments.records.record import finished_runs
 
 
 def test_every_published_record_names_its_experiments_task_and_builds_its_algebra():
-    records = [read_record(folder) for folder in run_folders(ROOT / "results/records")]
+    records = finished_runs(ROOT / "results/records")
     kinds = {(r.config["experiment"], r.settings.get("algebra")): r for r in records}
     tasks = {name: compose(f"experiment={name}").config.task for name in {n for n, _ in kinds}}
     assert all(r.provenance["task"] == tasks[r.config["experiment"]] for r in records)

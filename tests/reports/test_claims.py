@@ -43,56 +43,26 @@ def test_nets_are_paired_by_seed_and_protocols_kept_apart(cstar):
     store(cstar.runs, 1.0, seed=1000, protocol="fair", trial=True)
     cstar.report("claims")
     helps, grows, sizes, *rest = sheet(cstar.runs / "reports/claims.csv")
-    assert (
-        helps["Paper protocol"]
-        == "It holds for MNIST, width 3, d = 5 (+0.020) and MNIST, width 3, d = 10 (+0.071)."
-    )
-    assert (
-        helps["Fair protocol"]
-        == "It is reversed for MNIST, width 3, d = 5 (scale=laptop) (-0.100)."
-    )
-    assert grows["Paper protocol"].startswith("It holds for MNIST, width 3, d = 10 against 5")
-    assert grows["Fair protocol"] == sizes["Paper protocol"] == "Not run."
+    assert helps["Paper protocol"] == "holds: +0.020"
+    assert (helps["Fair protocol"], helps["Limits"]) == ("reversed: -0.100", "reduced scale")
+    assert grows["Paper protocol"].startswith("holds: +0.05")
+    assert grows["Fair protocol"] == sizes["Paper protocol"] == "not run"
+    page = (cstar.runs / "reports/claims.md").read_text("utf-8")
+    assert "[holds: +0.020](claims.md#interaction-helps-at-equal-width)" in page
     measured = [float(row["Difference"]) for row in rest if row["Difference"]]
     assert measured == pytest.approx([0.0205, 0.071, -0.1, 0.0505])
 
 
-def test_a_sentence_says_where_each_verdict_was_reached(cstar):
-    def sentence(cells, **settings):
-        for seed, (d, gap) in product(range(3), cells.items()):
-            for net, score in (("diagonal", 0.5), ("matrix", 0.5 + gap)):
-                own = {"submodels": d, "algebra": {"name": net}, "seed": seed}
-                store(cstar.runs, score, **own, **settings)
+def test_a_cell_is_mixed_once_a_comparison_with_enough_seeds_disagrees(cstar):
+    def cell(d, gap, seeds):
+        for seed, (net, score) in product(range(seeds), (("diagonal", 0.5), ("matrix", 0.5 + gap))):
+            store(cstar.runs, score, submodels=d, algebra={"name": net}, seed=seed, width=128)
         cstar.report("claims")
         return sheet(cstar.runs / "reports/claims.csv")[0]["Paper protocol"]
 
-    assert sentence({5: -0.1, 10: 0.03, 20: 0.01, 40: 0.2, 100: 0.1}, width=128) == (
-        "It holds for MNIST, d = 10, 20, 40, 100, by +0.010 to +0.200; "
-        "it is reversed for MNIST, d = 5 (-0.100)."
-    )
-    assert sentence({10: 0.3}, width=1).startswith(
-        "It holds for MNIST, d = 10, 20, 40, 100 (width=128) and MNIST, d = 10 (width=1), by"
-    )
-    *_, many = (sentence({10: 0.3}, width=width) for width in range(2, 7))
-    assert many.startswith("It holds in 10 comparisons (+0.010 to +0.300);")
-
-
-def test_three_data_sets_are_named_together_only_where_they_agree(cstar):
-    def sentence(dataset, ds):
-        for seed, d, (net, score) in product(range(3), ds, (("diagonal", 0.5), ("matrix", 0.6))):
-            own = {"submodels": d, "algebra": {"name": net}, "dataset": {"name": dataset}}
-            store(cstar.runs, score, seed=seed, width=128, **own)
-        cstar.report("claims")
-        return sheet(cstar.runs / "reports/claims.csv")[0]["Paper protocol"]
-
-    sentence("mnist", (5, 10))
-    sentence("kmnist", (5, 10))
-    assert sentence("fashion_mnist", (5,)).startswith(
-        "It holds for MNIST, d = 5, 10 and Kuzushiji-MNIST, d = 5, 10 and Fashion-MNIST, d = 5, by"
-    )
-    assert sentence("fashion_mnist", (10,)).startswith(
-        "It holds for all three data sets, d = 5, 10, by"
-    )
+    assert cell(5, -0.3, seeds=1) == "unreplicated: -0.300"
+    assert cell(10, 0.2, seeds=3) == "holds: +0.200"
+    assert cell(20, 0.001, seeds=3) == "mixed: +0.001"
 
 
 def test_one_seed_at_a_larger_d_hides_no_verdict_on_growth(cstar):
@@ -100,10 +70,7 @@ def test_one_seed_at_a_larger_d_hides_no_verdict_on_growth(cstar):
         for seed, (net, gap) in product(range(seeds), (("diagonal", 0), ("matrix", d / 100))):
             store(cstar.runs, 0.5 + gap, seed=seed, submodels=d, width=128, algebra={"name": net})
     cstar.report("claims")
-    assert sheet(cstar.runs / "reports/claims.csv")[1]["Paper protocol"] == (
-        "It holds for MNIST, d = 20 against 5 (+0.150); "
-        "it has too few seeds for MNIST, d = 40 against 5 (+0.350)."
-    )
+    assert sheet(cstar.runs / "reports/claims.csv")[1]["Paper protocol"] == "holds: +0.150"
 
 
 def test_an_interval_that_barely_crosses_zero_shows_it(cstar):

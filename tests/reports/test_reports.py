@@ -233,7 +233,8 @@ def test_the_published_tables_are_what_the_records_give(tmp_path):
     )
     stale = [path for path in made | published if made.get(path) != published.get(path)]
     assert Path("table2.md") in made and not stale, "Run `make report`."
-    assert made[Path("README.md")].count(b"\n") <= 150
+    index = made[Path("README.md")].decode().splitlines()
+    assert len(index) <= 150 and max(map(len, index)) <= 300
 
 
 def test_each_table_has_a_sheet_of_its_own(cstar):

@@ -21,6 +21,13 @@ def composed_run(*overrides):
     return build_run(resolve(compose(*overrides)))
 
 
+def serial(arguments):
+    """Starting workers takes seconds, so a sweep has them only if its test names a launcher."""
+    if "-m" in arguments and not any("launcher" in word for word in arguments):
+        return (*arguments, "hydra/launcher=basic")
+    return arguments
+
+
 class Commands:
     def __init__(self, folder, capsys):
         self.runs = folder / "runs"
@@ -28,12 +35,10 @@ class Commands:
 
     def train(self, *arguments, wandb="disabled"):
         """Runs `cstar-train` in this process, and returns all records in `runs`."""
-        if "-m" in arguments and not any("launcher" in word for word in arguments):
-            arguments = (*arguments, "hydra/launcher=basic")
         handler = signal.getsignal(signal.SIGTERM)
         try:
             with patch.object(sys, "argv", ["cstar-train"]), patch.dict(os.environ):
-                train.main([f"wandb.mode={wandb}", *arguments])
+                train.main([f"wandb.mode={wandb}", *serial(arguments)])
         finally:
             signal.signal(signal.SIGTERM, handler)
         return self.records()
@@ -64,7 +69,7 @@ class Commands:
         """Starts `cstar-train` as a process of its own, with all its output in `stdout`."""
         command = [sys.executable, "-m", "cstar_experiments.train", f"wandb.mode={wandb}"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        return subprocess.Popen([*under, *command, *arguments], **pipes | options)
+        return subprocess.Popen([*under, *command, *serial(arguments)], **pipes | options)
 
     def output(self):
         return self._capsys.readouterr().out

@@ -31,7 +31,7 @@ def own(cstar, monkeypatch):
 @pytest.fixture(scope="module")
 def evaluate_raw():
     names = {}
-    page = (ROOT / "docs/tables.md").read_text("utf-8")
+    page = (ROOT / "docs/formats.md").read_text("utf-8")
     exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1], names)
     return names["evaluate_raw"]
 
@@ -39,6 +39,6 @@ def evaluate_raw():
 @pytest.fixture(scope="module")
 def evaluate():
     names = {}
-    page = (ROOT / "docs/trained.md").read_text("utf-8")
+    page = (ROOT / "docs/formats.md").read_text("utf-8")
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
     return names["evaluate"]

@@ -11,7 +11,6 @@ SLOW = (
     "test_predictions_are_written_beside_their_keys",
     "test_a_regulariser_that_a_file_sets_is_not_searched",
     "test_every_published_record_names_its_experiments_task_and_builds_its_algebra",
-    "test_a_sentence_says_where_each_verdict_was_reached",
     "test_a_wrong_command[-m ",
     "test_siblings_are_planned_under_the_names_that_they_run_under",
     "test_a_dry_run_counts_the_cells",

@@ -1,9 +1,7 @@
-"""The verdicts on the paper's claims: a sentence for each, a plot, and the differences."""
+"""The verdicts on the paper's claims: a word for each, a plot, and the differences."""
 
-import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from statistics import fmean
+from statistics import fmean, median_low
 
 import matplotlib.figure
 from matplotlib.axes import Axes
@@ -12,8 +10,7 @@ from matplotlib.ticker import NullLocator, StrMethodFormatter
 
 from cstar_experiments.records.record import Record
 from cstar_experiments.reports.claims.evidence import CLAIMS, STEPS, Claim, Evidence
-from cstar_experiments.reports.items import Cell, Estimate, Figure, Report, Table
-from cstar_experiments.reports.pivot import DATASETS
+from cstar_experiments.reports.items import Cell, Estimate, Figure, Link, Report, Table
 from cstar_experiments.reports.plots import COLOURS, plain
 from cstar_experiments.reports.variants import CALIBRATED, TUNED, is_untuned, records_of
 from cstar_experiments.reports.verdicts import NO_VERDICT, RULE, STEPS_RULE, interval, verdict
@@ -23,19 +20,13 @@ LEFT_OUT = (
     "The intervals cover the training seed alone. They leave out the sampling of the test set, "
     "which all seeds share, and the search's one seed. None is corrected for their number."
 )
-#: How a sentence introduces the comparisons with each verdict.
-WORDS = {
-    "holds": "holds",
-    "reversed": "is reversed",
-    "no difference": "shows no difference",
-    "unclear": "is unclear",
-    NO_VERDICT: "has too few seeds",
-}
-#: A sentence lists up to this many differences for one verdict, and otherwise gives their range.
-MOST_SIZES = 3
-#: It names up to this many settings, and otherwise counts the comparisons.
-MOST_PLACES = 6
-SUBMODELS = re.compile(r"(?<=, d = )(\d+)(?!\d| against)")
+#: A cell's one word for the verdicts that have several.
+WORDS = {"no difference": "level", NO_VERDICT: "unreplicated"}
+CELLS = (
+    "A cell gives the verdict that a claim's comparisons share, or 'mixed', and the middle one of "
+    "their mean differences. A positive one favours the claim. 'Level' means no difference. "
+    "Comparisons with too few seeds count only where there are no others."
+)
 
 #: For each protocol: its name, its colour, and its offset within a row.
 STYLES = {
@@ -65,15 +56,15 @@ def claims(records: Sequence[Record]) -> Iterator[Table | Figure]:
         found[claim] = [one for one in claim.evidence(own) if one.differences]
     if not any(found.values()):
         return
-    rows = [[c.text, *(_sentence(c, found[c], protocol) for protocol in PROTOCOLS)] for c in CLAIMS]
+    rows = [_verdicts(claim, found[claim]) for claim in CLAIMS]
     notes = [
-        "The figures are mean differences. A positive one favours the claim.",
+        CELLS,
         RULE,
         LEFT_OUT,
         f"Paper protocol: {CALIBRATED[0].lower()}{CALIBRATED[1:]}",
         TUNED,
     ]
-    yield Table("Verdicts", ["Claim", "Paper protocol", "Fair protocol"], rows, notes)
+    yield Table("Verdicts", ["Claim", "Paper protocol", "Fair protocol", "Limits"], rows, notes)
     found = {claim: evidence for claim, evidence in found.items() if evidence}
     yield _forest(found)
     headers = ["Protocol", "Where", "Difference", "95 % from", "95 % to", "Verdict", "Limits"]
@@ -84,44 +75,27 @@ def claims(records: Sequence[Record]) -> Iterator[Table | Figure]:
         yield Table(claim.text, headers, [_row(claim, one) for one in evidence], notes)
 
 
-def _sentence(claim: Claim, evidence: Sequence[Evidence], protocol: str) -> str:
-    if not (own := [one for one in evidence if one.protocol == protocol]):
-        return "Not run."
-    groups = defaultdict(list)
-    for one in own:
-        groups[verdict(one.differences, claim.margin)].append(one)
-    clauses = [f"{words} {_where(claim, groups[v])}" for v, words in WORDS.items() if groups[v]]
-    stand_in = any("stand-in data" in one.limits for one in own)
-    return f"{'On stand-in data, it' if stand_in else 'It'} {'; it '.join(clauses)}."
-
-
-def _where(claim: Claim, group: Sequence[Evidence]) -> str:
-    def size(one: Evidence) -> str:
-        empty = ", which an empty render decides" if one.empty else ""
-        return f"{fmean(one.differences):+z{claim.style}}{claim.unit}{empty}"
-
-    if len(group) <= MOST_SIZES:
-        return "for " + " and ".join(f"{one.place} ({size(one)})" for one in group)
-    least, *_, most = sorted(group, key=lambda one: fmean(one.differences))
-    if len(places := _places(group)) <= MOST_PLACES:
-        return f"for {' and '.join(places)}, by {size(least)} to {size(most)}"
-    reduced = sum(one.variant.shared["scale"] != "paper" for one in group)
-    scale = f", {reduced} of them at reduced scale" if reduced else ""
-    return f"in {len(group)} comparisons{scale} ({size(least)} to {size(most)})"
-
-
-def _places(group: Sequence[Evidence]) -> list[str]:
-    """The comparisons' labels, merging those that differ only in d or in the paper's data set."""
-    counts = defaultdict(list)
-    for one in group:
-        before, d, after = [*SUBMODELS.split(one.place, maxsplit=1), "", ""][:3]
-        counts[before, after].append(d)
-    places = [before + ", ".join(ds) + after for (before, after), ds in counts.items()]
-    for rest in [place.removeprefix("MNIST") for place in places]:
-        if (three := {name + rest for name in DATASETS.values()}) <= set(places):
-            named = (f"all three data sets{rest}" if one in three else one for one in places)
-            places = list(dict.fromkeys(named))
-    return places
+def _verdicts(claim: Claim, evidence: Sequence[Evidence]) -> list[Cell]:
+    """The claim, a word and a number for each protocol, and the limits of what those rest on."""
+    row: list[Cell] = [claim.text]
+    limits: dict[str, None] = {}
+    for protocol in PROTOCOLS:
+        own = [one for one in evidence if one.protocol == protocol]
+        own = [one for one in own if interval(one.differences)] or own
+        if not own:
+            row.append("not run")
+            continue
+        word, *others = {verdict(one.differences, claim.margin) for one in own}
+        middle = median_low(fmean(one.differences) for one in own)
+        text = (
+            f"{'mixed' if others else WORDS.get(word, word)}: {middle:+z{claim.style}}{claim.unit}"
+        )
+        row.append(Link(text, f"claims.md#{claim.text.lower().replace(' ', '-')}"))
+        for one in own:
+            limits |= dict.fromkeys(one.limits)
+            if one.variant.shared["scale"] != "paper":
+                limits["reduced scale"] = None
+    return [*row, "; ".join(limits)]
 
 
 def _row(claim: Claim, evidence: Evidence) -> list[Cell]:

@@ -75,12 +75,16 @@ def _table(variant: Variant, cells: Cells, names: Sequence[str]) -> Table:
                 rows.append([points[split], _gaps(*gaps), *errors])
     runs = [[run for nets in cells.values() for run in nets.get(name, ())] for name in names]
     first = [next(nets[name] for nets in cells.values() if name in nets) for name in names]
-    minutes = [median(run.provenance["seconds"] for run in own) / 60 for own in runs]
+    minutes = [median(map(_training_seconds, own)) / 60 for own in runs]
     rows.append(["", "Parameters", *map(parameters_of, first)])
-    rows.append(["", "Minutes a run", *(Estimate(time, style=".1f") for time in minutes)])
+    rows.append(["", "Minutes of training", *(Estimate(time, style=".1f") for time in minutes)])
     notes = [f"{ERROR} {SPREAD}", "Every net trained on the coarser grid only.", *variant.notes()]
     headers = ["Points a side", "Hidden", *names]
     return Table(variant.title("Darcy flow: test error"), headers, rows, notes)
+
+
+def _training_seconds(run: Record) -> float:
+    return run.provenance["steps"] * (run.provenance.get("step_seconds") or 0)
 
 
 REPORTS = {"darcy": Report("darcy", darcy)}
