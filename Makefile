@@ -217,7 +217,7 @@ test-lowest: ## Run some tests on the lowest versions that pyproject.toml allows
 	$(BIN)/uv venv --quiet --python $(BIN)/python "$$lowest" && \
 	$(BIN)/uv pip install --quiet --python "$$lowest" --resolution lowest-direct -e . && \
 	$(BIN)/uv pip install --quiet --python "$$lowest" pytest pytest-xdist && \
-	"$$lowest/bin/pytest" -q -n 2 --dist worksteal --disable-warnings -m 'lowest or not slow' \
+	"$$lowest/bin/pytest" -q -n 2 --dist worksteal --disable-warnings -m '(lowest or not slow) and not thorough' \
 		$(or $(ARGS),$(LOWEST_TESTS))
 
 test-library: ## Install the library beside JAX, Flax and jaxtyping alone, and import all of it

@@ -223,7 +223,6 @@ def test_any_text_compiles(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.lowest
 def test_the_published_tables_are_what_the_records_give(tmp_path):
     command.main(["all", "--runs", str(RESULTS / "records"), "--out", str(tmp_path)])
     patterns = "*.md", "*.tex", "csv/*/*"

@@ -87,9 +87,8 @@ def _verdicts(claim: Claim, evidence: Sequence[Evidence]) -> list[Cell]:
             continue
         word, *others = {verdict(one.differences, claim.margin) for one in own}
         middle = median_low(fmean(one.differences) for one in own)
-        text = (
-            f"{'mixed' if others else WORDS.get(word, word)}: {middle:+z{claim.style}}{claim.unit}"
-        )
+        word = "mixed" if others else WORDS.get(word, word)
+        text = f"{word}: {middle:+z{claim.style}}{claim.unit}"
         row.append(Link(text, f"claims.md#{claim.text.lower().replace(' ', '-')}"))
         for one in own:
             limits |= dict.fromkeys(one.limits)
