@@ -120,7 +120,7 @@ figure8: ## One chair from several unseen poses
 	$(call reproduce,table5)
 
 # Sets of any size
-sets: ## Distances within sets of points: Hecke algebras against DeepSets and attention
+sets: ## Distances within sets of points, and sums of digits: Hecke algebras against DeepSets and attention
 	$(call reproduce,sets)
 
 # Sub-models that share weights

@@ -1,7 +1,7 @@
 """Classes or values of sets of any size: a net over a Hecke algebra, and its rivals."""
 
 from bisect import bisect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -129,8 +129,9 @@ class Source(NamedTuple):
     examples: Examples
     #: For the record.
     details: Mapping[str, float] = {}
-    #: In place of the examples' own.
+    #: For sets that are made from other data: that data's, in place of the examples' own.
     fingerprint: str | None = None
+    notes: Sequence[str] = ()
 
 
 class SetData(SingleData):
@@ -148,7 +149,8 @@ class SetData(SingleData):
         remarks = [read, *data.remarks, *filter(None, [data.overlap])]
         self.info = replace(self.info, summary="; ".join(remarks) + ".")
         if source.fingerprint:
-            self.info = replace(self.info, fingerprints={settings.dataset.name: source.fingerprint})
+            fingerprints = {settings.dataset.name: source.fingerprint}
+            self.info = replace(self.info, fingerprints=fingerprints, notes=source.notes)
 
     def item_digests(self) -> tuple[np.ndarray, np.ndarray]:
         digests, split = self._examples.digests.inputs, self._split
@@ -191,7 +193,8 @@ def _generated(dataset: LabelledDataset, set_size: int, data_dir: Path) -> Sourc
     digits = summed_digits(replace(dataset, predict=None), set_size, data_dir)
     keys = replace(dataset, predict=dataset.predict or "values")
     examples = set_examples(f"Sums of {dataset.name}", digits.splits, keys)
-    return Source(examples, {"summed_readings": digits.summed_readings}, digits.fingerprint)
+    details = {"summed_readings": digits.summed_readings}
+    return Source(examples, details, digits.fingerprint, digits.notes)
 
 
 def _net(s: SetSettings, description: Description) -> SetNet:

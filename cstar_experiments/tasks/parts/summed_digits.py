@@ -1,5 +1,6 @@
 """Sets of digit images of any size, labelled by their sum, for experiment=sets."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +23,8 @@ class SummedDigits(NamedTuple):
     splits: dict[str, tuple[np.ndarray, np.ndarray]]
     #: That of the images. The features' last bits depend on the machine.
     fingerprint: str
+    #: Caveats on the images.
+    notes: Sequence[str]
     #: The test R² of adding up the digits that the CNN reads, which takes no net on sets.
     summed_readings: float
 
@@ -44,5 +47,6 @@ def summed_digits(dataset: LabelledDataset, members: int, data_dir: Path) -> Sum
     return SummedDigits(
         {split: (features.values[drawn[split]], sums[split]) for split in SIZES},
         images.first.fingerprint,
+        images.notes,
         float(1 - np.square(misread).mean() / sums["test"].var()),
     )
