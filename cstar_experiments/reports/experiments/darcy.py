@@ -21,6 +21,7 @@ from cstar_experiments.reports.variants import Variant, variants
 AXES = ("model", "algebra", "fill", "lr", "depth", "dataset.hidden", "dataset.hidden_in")
 NETS = ("Fourier net", "Fourier net, interpolated first", "U-Net", "Multiplication operators")
 ERROR = "An error is ‖prediction − u‖ / ‖u‖ in L², averaged over the test functions."
+GRIDS = "Every net trained on the coarser grid. With nothing hidden, interpolating changes nothing."
 #: By the share of the input that is hidden and where, and then by net: the runs of all seeds.
 Cells = dict[tuple[float, str], dict[str, Sequence[Record]]]
 
@@ -78,7 +79,7 @@ def _table(variant: Variant, cells: Cells, names: Sequence[str]) -> Table:
     minutes = [median(map(_training_seconds, own)) / 60 for own in runs]
     rows.append(["", "Parameters", *map(parameters_of, first)])
     rows.append(["", "Minutes of training", *(Estimate(time, style=".1f") for time in minutes)])
-    notes = [f"{ERROR} {SPREAD}", "Every net trained on the coarser grid only.", *variant.notes()]
+    notes = [f"{ERROR} {SPREAD}", GRIDS, *variant.notes()]
     headers = ["Points a side", "Hidden", *names]
     return Table(variant.title("Darcy flow: test error"), headers, rows, notes)
 
