@@ -37,7 +37,7 @@ def pool_for(runs: Sequence[Needs], sweep_size: int) -> Pool:
     """A worker for each core, as far as the runs that need most memory fit side by side."""
     cores = cpu_count()
     most = min(cores, sweep_size)
-    free, workers = free_memory(), 0
+    free, workers = float(free_memory()), 0
     for memory in sorted((run.memory for run in runs), reverse=True)[:most]:
         free -= WORKER_BYTES + memory
         if free > 0:

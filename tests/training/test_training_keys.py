@@ -284,7 +284,7 @@ def test_under_cross_entropy_a_run_reports_its_ensembles_likelihood(shared_run):
         ("nonlinearity=than", "nonlinearity is 'than'"),
         ("augment=[crop]", "should be 'flip', 'shift' or 'rotate'"),
         ("experiment=table4 augment=flip", "augment has no effect"),
-        ("experiment=operators loss=cross_entropy", "should be 'squared' or 'huber'"),
+        ("experiment=operators loss=cross_entropy", "'huber' or 'relative'"),
         ("experiment=table5 schedule=cosine lr_decay=0.5", "lr_decay has no effect"),
         ("steps=5 warmup_steps=5", "only 5 steps"),
         ("optimizer=adamm", "Did you mean 'adam"),

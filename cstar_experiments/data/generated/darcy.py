@@ -16,7 +16,6 @@ from scipy.sparse.linalg import LinearOperator, cg
 from tqdm import tqdm
 
 from cstar_experiments.errors import RunError
-from cstar_experiments.records.files import replacing
 from cstar_experiments.settings import cache_dir
 
 #: The nodes along a side of the solver's grid, with those on the edge.
@@ -77,15 +76,14 @@ def sample_pairs(
         if missing := range(len(pairs), count):
             progress = tqdm(missing, "Solving Darcy flow", leave=False, disable=None)
             pairs += [_pair(stream, number, points) for number in progress]
-            with replacing(path) as file:
-                np.savez(file, pairs=pairs)
+            np.savez(path, pairs=pairs)
     return np.stack(pairs[:count], axis=1)
 
 
 def _cached(path: Path) -> list[np.ndarray]:
     """Empty for a file that is missing or damaged, which is then made again."""
     try:
-        with np.load(path) as stored:
+        with path.open("rb") as file, np.load(file) as stored:
             return list(stored["pairs"])
     except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
         return []
