@@ -13,7 +13,7 @@ from cstar_experiments.algebras.operators import (
     MultiplicationOperators,
     Operator,
 )
-from cstar_experiments.data.function_pairs import midpoints
+from cstar_experiments.data.functions.sources import midpoints
 
 GRIDS = (8, 32, 128)
 

@@ -18,7 +18,7 @@ from cstar_experiments.cli import export, predict
 from cstar_experiments.nets.submodel_mlp import SubmodelMLP
 from cstar_experiments.records.weights import load_weights
 
-DOCS = ROOT / "docs" / "trained.md"
+DOCS = ROOT / "docs" / "formats.md"
 CLASSES = ["cat", "dog", "éland"]
 RUNS = {
     "classifier": "experiment=demo submodels=2 width=6 depth=3 batch_size=4 steps=60 lr=1e-2",

@@ -13,7 +13,7 @@ from cstar_experiments.algebras.operators import (
     MultiplicationOperators,
     Operator,
 )
-from cstar_experiments.data.function_pairs import midpoints
+from cstar_experiments.data.functions.sources import midpoints
 from cstar_experiments.nets.function_mlp import FunctionMLP
 from cstar_experiments.nets.operator_net import OperatorNet
 from cstar_experiments.nets.shallow import ShallowNet
