@@ -3,7 +3,7 @@
 from typing import Any
 
 from benchmarks.harness import Row, Side, Timed
-from benchmarks.layers import passes
+from benchmarks.layers import passes, torch_passes
 
 #: For each algebra: our class and its arguments, and the squares of cliffordlayers' generators.
 ALGEBRAS: dict[str, tuple[list[Any], list[int] | None]] = {
@@ -53,16 +53,7 @@ def theirs(
             torch.nn.Conv2d(4 * features, 4 * features, *geometry),
             [4 * features, *space],
         )
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    layer, x = layer.to(device), torch.randn(batch, *shape, device=device, requires_grad=True)
-    cotangent = torch.randn_like(layer(x))
-
-    def call() -> None:
-        torch.autograd.grad(layer(x), [x, *layer.parameters()], cotangent)
-        if device == "cuda":
-            torch.cuda.synchronize()
-
-    return Timed(call)
+    return torch_passes(layer, (batch, *shape))
 
 
 def _row(

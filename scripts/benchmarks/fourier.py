@@ -1,7 +1,7 @@
 """The Fourier layer at the size of Darcy flow: its output, and both gradients."""
 
 from benchmarks.harness import Row, Side, Timed
-from benchmarks.layers import passes
+from benchmarks.layers import passes, torch_passes
 
 TERMS, FEATURES, SIDE = 12, 32, 85
 
@@ -23,20 +23,10 @@ def ours(batch: int) -> Timed:
 
 def theirs(batch: int) -> Timed:
     """With 2 · TERMS − 1 modes along each axis, it keeps the same frequencies."""
-    import torch
     from neuralop.layers.spectral_convolution import SpectralConv
 
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    layer = SpectralConv(FEATURES, FEATURES, [2 * TERMS - 1] * 2, bias=False).to(device)
-    x, cotangent = torch.randn(2, batch, FEATURES, SIDE, SIDE, device=device)
-    x.requires_grad_()
-
-    def call() -> None:
-        torch.autograd.grad(layer(x), [x, *layer.parameters()], cotangent)
-        if device == "cuda":
-            torch.cuda.synchronize()
-
-    return Timed(call)
+    layer = SpectralConv(FEATURES, FEATURES, [2 * TERMS - 1] * 2, bias=False)
+    return torch_passes(layer, (batch, FEATURES, SIDE, SIDE))
 
 
 ROWS = [

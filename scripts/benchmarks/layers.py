@@ -38,13 +38,18 @@ def netket(degree: int, size: int, mode: str) -> Timed:
 
 
 def cliffordlayers(squares: list[int], size: int) -> Timed:
-    import torch
     from cliffordlayers.nn.modules.cliffordlinear import CliffordLinear
 
+    return torch_passes(CliffordLinear(squares, size, size), (size, size, 2 ** len(squares)))
+
+
+def torch_passes(layer: Any, shape: tuple[int, ...]) -> Timed:
+    """As `passes`, for a PyTorch module."""
+    import torch
+
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    layer = CliffordLinear(squares, size, size).to(device)
-    x, cotangent = torch.randn(2, size, size, 2 ** len(squares), device=device)
-    x.requires_grad_()
+    layer, x = layer.to(device), torch.randn(*shape, device=device, requires_grad=True)
+    cotangent = torch.randn_like(layer(x))
 
     def call() -> None:
         torch.autograd.grad(layer(x), [x, *layer.parameters()], cotangent)
