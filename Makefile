@@ -93,21 +93,21 @@ figure9: ## The same at five learning rates
 set-sizes: ## Accuracy and time per step for sets of 2 to 5 digits
 	$(call reproduce,set_sizes)
 
-# Pictures and chairs
+# Images and chairs
 
 # Data set $(1), unless ARGS names another or a path.
 pictures = image2d$(if $(findstring dataset=,$(ARGS))$(findstring dataset.path=,$(ARGS)),, dataset=$(1))
 
-figure2: ## Pictures: PSNR and one picture during training, on ukiyo-e
+figure2: ## Images: PSNR and one image during training, on ukiyo-e
 	$(call reproduce,$(call pictures,ukiyoe))
 
-figure3: ## Pictures: the ground truth beside both nets, on cats
+figure3: ## Images: the ground truth beside both nets, on cats
 	$(call reproduce,$(call pictures,afhq))
 
 figure6: ## The same on ukiyo-e
 	$(call reproduce,$(call pictures,ukiyoe))
 
-figure7: ## Pictures: ten times the steps, on cats
+figure7: ## Images: ten times the steps, on cats
 	$(call reproduce,figure7)
 
 table5: ## Chairs: PSNR on unseen poses
@@ -124,10 +124,10 @@ sets: ## Distances within sets of points, and sums of digits: Hecke algebras aga
 	$(call reproduce,sets)
 
 # Sub-models that share weights
-sharing: ## 100 sub-models under shifts: hubs against separate nets, FedAvg and other rivals
+sharing: ## 100 sub-models under shifts: hubs against separate nets, FedAvg and other baselines
 	$(call reproduce,sharing)
 
-shared-pictures: ## Twenty pictures through hubs, against separate nets of the same size in all
+shared-pictures: ## Twenty images through hubs, against separate nets of the same size in all
 	$(call reproduce,shared_pictures)
 
 SPLITS ?= 43 0 1 2 3 4
@@ -155,7 +155,7 @@ functions: ## A net over C(Z), scored between the angles that it trained at
 operators: ## Nets over operators on L², trained on one grid and scored on a finer one
 	$(call reproduce,operators)
 
-darcy: ## Darcy flow in two dimensions, with gaps in the input: a Fourier net and its rivals
+darcy: ## Darcy flow in two dimensions, with gaps in the input: a Fourier net and its baselines
 	$(call reproduce,darcy)
 
 universality: ## Error against width for the shallow net over matrices

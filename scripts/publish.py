@@ -22,7 +22,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", type=Path)
     parser.add_argument(
-        "--pictures", nargs="+", default=[], help="data sets whose pictures may be published"
+        "--pictures", nargs="+", default=[], help="data sets whose images may be published"
     )
     arguments = parser.parse_args()
     records = [r for r in finished_runs(arguments.runs) if r.config["scale"] != "smoke"]

@@ -108,7 +108,7 @@ SUITES: dict[str, dict[str, Callable[..., Data]]] = {
         "linear values, 150 rows of 25": partial(generated, linear_truth, 150, 25, 0.8),
         "linear values, 2,000 rows": partial(generated, linear_truth, 2000, 15, 1.5),
         "linear classes, 100 rows": partial(generated, linear_truth, 100, 8, 0.7, above=0),
-        "lopsided classes, 1,000 rows": partial(generated, linear_truth, 1000, 8, 0.7, above=1.8),
+        "imbalanced classes, 1,000 rows": partial(generated, linear_truth, 1000, 8, 0.7, above=1.8),
         "kinked values, 500 rows": partial(generated, kinked_truth, 500, 8, 0.5),
         "kinked classes, 5,000 rows": partial(generated, kinked_truth, 5000, 12, 0.4, above=0),
         "100 groups of 2 to 30, linear": partial(grouped, linear_truth, 100, (2, 30), 1.2),

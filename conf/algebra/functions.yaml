@@ -1,5 +1,5 @@
 # @package _global_
-# C(Z), for experiment=functions. See docs/functions.md.
+# C(Z), for experiment=functions. See docs/more-experiments.md.
 algebra_name: functions
 algebra:
   _target_: cstar_experiments.algebras.functions.Functions

@@ -1,4 +1,4 @@
-# Darcy flow on the unit square, solved when it is first needed. See docs/darcy.md.
+# Darcy flow on the unit square, solved when it is first needed. See docs/operators.md.
 name: darcy
 path: null
 points: 85 # Along each side

@@ -1,3 +1,3 @@
-# Pictures in data_dir/ukiyoe; docs/pictures.md says where to get them.
+# Images in data_dir/ukiyoe; docs/pictures.md says where to get them.
 name: ukiyoe
 path: null

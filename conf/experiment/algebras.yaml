@@ -1,5 +1,5 @@
 # @package _global_
-# make algebras: docs/algebra-experiments.md gives the time and results/ the scores.
+# make algebras: docs/more-experiments.md gives the time and results/ the scores.
 defaults:
   - override /dataset: fashion_mnist
   - override /algebra: quaternion

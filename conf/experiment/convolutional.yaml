@@ -1,5 +1,5 @@
 # @package _global_
-# make convolutional: docs/algebra-experiments.md gives the time and results/ the scores.
+# make convolutional: docs/more-experiments.md gives the time and results/ the scores.
 defaults:
   - override /dataset: fashion_mnist
   - override /model: cstar_conv

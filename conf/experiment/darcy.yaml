@@ -1,5 +1,5 @@
 # @package _global_
-# make darcy: docs/darcy.md gives the time, and results/ the scores.
+# make darcy: docs/operators.md gives the time, and results/ the scores.
 defaults:
   - override /dataset: darcy
   - override /algebra: integral_operators
@@ -13,7 +13,7 @@ width: 24
 depths: {cnn: 4}
 depth: ${oc.select:depths.${model.name},5}
 loss: relative
-rates: {cnn: 1.5e-3} # It dies at the others' rate
+rates: {cnn: 1.5e-3} # It dies at the others' learning rate
 lr: ${oc.select:rates.${model.name},5e-3} # Falls linearly to zero
 batch_size: 4
 epochs: 30

@@ -1,5 +1,5 @@
 # @package _global_
-# make functions: docs/functions.md gives the time and results/ the scores.
+# make functions: docs/more-experiments.md gives the time and results/ the scores.
 defaults:
   - override /algebra: functions
 

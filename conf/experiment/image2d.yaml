@@ -12,7 +12,7 @@ steps: 500
 curve_points: 20
 resolution: 128
 features: 320 # A sine and a cosine for each random frequency
-frequency_scale: 10 # Their standard deviation, in cycles per picture
+frequency_scale: 10 # Their standard deviation, in cycles per image
 grid:
   algebra: [diagonal, matrix]
   seed: [0, 1, 2]

@@ -1,5 +1,5 @@
 # @package _global_
-# make nbody: docs/nbody.md gives the time and the scores.
+# make nbody: docs/point-clouds.md gives the time and the scores.
 defaults:
   - override /dataset: charged
   - override /algebra: clifford

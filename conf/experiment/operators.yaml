@@ -1,5 +1,5 @@
 # @package _global_
-# make operators: docs/darcy.md gives the time and results/ the scores.
+# make operators: docs/operators.md gives the time and results/ the scores.
 defaults:
   - override /dataset: boundary_problem
   - override /algebra: integral_operators

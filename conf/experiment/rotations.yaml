@@ -10,7 +10,7 @@ width: null # Channels; null takes 20 / √(the group's order), for about equal 
 depth: 7
 nonlinearity: relu
 train_size: null # Null takes 12,000, or all if there are fewer
-test_turns: 5 # Fixed angles for each test picture
+test_turns: 5 # Fixed angles for each test image
 lr: 1e-3
 batch_size: 128
 epochs: 100

@@ -1,5 +1,5 @@
 # @package _global_
-# make shared-pictures: docs/sharing.md gives the time and results/ the scores.
+# make shared-pictures: docs/couplings.md gives the time and results/ the scores.
 defaults:
   - image2d
   - override /dataset: ukiyoe

@@ -1,5 +1,5 @@
 # @package _global_
-# make sharing: docs/sharing.md gives the times and results/ the scores.
+# make sharing: docs/couplings.md gives the times and results/ the scores.
 defaults:
   - override /dataset: kmnist
   - override /coupling: auto
@@ -24,7 +24,7 @@ search:
   init: [standard]
   lr: [3e-3, 1e-2, 3e-2]
 
-# Each of the grids crosses some data with some arms.
+# Each of the grids crosses some data with some models.
 grid:
   - &couplings
     dataset: [kmnist]

@@ -8,7 +8,7 @@ defaults:
 
 experiment: sharing
 task: cstar_experiments.tasks.grouped_table.GroupedTable
-linear_base: false # It is fitted to all groups, so each rival would share through it
+linear_base: false # It is fitted to all groups, so each baseline would share through it
 width: 32
 search:
   seed: 1000

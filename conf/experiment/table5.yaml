@@ -9,7 +9,7 @@ init: ${oc.select:derived.init,calibrated} # Standard with dataset.path or a cou
 submodels: 3
 blocks: [1, 2]
 lr: 1e-3
-lr_decay: 0.1 # The rate falls geometrically to this fraction
+lr_decay: 0.1 # The learning rate falls geometrically to this fraction
 steps: 5000
 resolution: 64
 batch_size: 4 # Views of each object in a step

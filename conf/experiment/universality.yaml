@@ -1,5 +1,5 @@
 # @package _global_
-# make universality: docs/universality.md gives the time and results/ the scores.
+# make universality: docs/more-experiments.md gives the time and results/ the scores.
 experiment: universality
 task: cstar_experiments.tasks.universality.Universality
 submodels: 3 # The size of the matrices

@@ -1,4 +1,4 @@
-# Adam. The loop multiplies by the rate, and weight_decay joins the gradient.
+# Adam. The loop multiplies by the learning rate, and weight_decay joins the gradient.
 name: adam
 _target_: optax.scale_by_adam
 b1: 0.9

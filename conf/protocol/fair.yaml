@@ -1,5 +1,5 @@
 # @package _global_
-# Every arm gets the same search on validation data. See docs/fair.md.
+# Every model gets the same search on validation data. See docs/fair.md.
 protocol: fair
 search:
   seed: 1000

@@ -1,4 +1,4 @@
-"""`cstar-predict`: applies a finished run's net to new inputs, or draws its pictures or objects."""
+"""`cstar-predict`: applies a finished run's net to new inputs, or draws its images or objects."""
 
 import argparse
 import math
@@ -54,10 +54,10 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="cstar-predict", description=__doc__)
     add_run(parser)
     add = parser.add_argument
-    add("inputs", type=Path, nargs="*", help="pictures or their folders; or a table, .npy or .npz")
+    add("inputs", type=Path, nargs="*", help="images or their folders; or a table, .npy or .npz")
     add("--submodel", metavar="J", help="counted from 0, or a group's name; default: all")
-    add("--z", type=degrees, help="for experiment=functions, the pictures' angle; default: 0")
-    add("-o", "--output", type=Path, help="the CSV of answers, or the picture, to write")
+    add("--z", type=degrees, help="for experiment=functions, the images' angle; default: 0")
+    add("-o", "--output", type=Path, help="the CSV of answers, or the image, to write")
     add("--keys", nargs="+", metavar="COLUMN", help="a table's columns to copy into that CSV")
     add("--resolution", type=int, help="pixels a side; default: as in training")
     add("--azimuth", type=degrees, help="degrees around an object; default: 0")

@@ -67,7 +67,9 @@ def compose(*overrides: str, config_dir: str | Path | None = None) -> Composed:
     """The config of one cell, for the arguments that `cstar-train` would take."""
     arguments = parsed(prepared(overrides))
     if arguments.multirun:
-        raise InputError("run trains one cell. Call it in a loop, or sweep with cstar-train -m.")
+        raise InputError(
+            "run trains one configuration. Call it in a loop, or sweep with cstar-train -m."
+        )
     # Hydra's public compose keeps one global state, which the caller's own program may be using.
     places = create_config_search_path(CONFIGS)
     if folder := config_dir or arguments.config_dir:

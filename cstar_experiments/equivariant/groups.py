@@ -129,7 +129,7 @@ def _named(algebra: Algebra, axes: int | None, mirrors: bool) -> Symmetry:
     elif isinstance(algebra, Quaternion):
         if mirrors:
             raise AlgebraError(
-                "A mirror is no automorphism of the quaternions, as it would turn ij = k into "
+                "A reflection is no automorphism of the quaternions, as it would turn ij = k into "
                 "ij = −k. Use rotations(Quaternion()), or orthogonal(Clifford(3))."
             )
         group = [block_diag(1, motion) for motion in _motions(np.ones(3), mirrors=False)]
@@ -139,7 +139,7 @@ def _named(algebra: Algebra, axes: int | None, mirrors: bool) -> Symmetry:
             f"Rotations are known for Clifford, Quaternion and Matrices, not for '{algebra.name}'. "
             "Give Symmetry your own automorphisms."
         )
-    name = "rotations and mirrors" if mirrors else "rotations"
+    name = "rotations and reflections" if mirrors else "rotations"
     return Symmetry(algebra, group, vectors=vectors, name=name)
 
 

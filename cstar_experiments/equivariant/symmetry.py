@@ -162,7 +162,7 @@ class Symmetry(ComparedByValue):
             raise AlgebraError(
                 f"The symmetry '{self.name}' has no vectors: no part of the algebra is known to "
                 "move as they do. Pass `vectors` to Symmetry. For 3 × 3 matrices, whose "
-                "conjugation cannot see a mirror, use rotations(Matrices(3)) or "
+                "conjugation cannot see a reflection, use rotations(Matrices(3)) or "
                 "orthogonal(Matrices(4), axes=3)."
             )
         return self.vectors

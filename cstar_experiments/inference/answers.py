@@ -1,4 +1,4 @@
-"""What `cstar-predict` gives: lines of JSON for the inputs in files, or a drawn picture."""
+"""What `cstar-predict` gives: lines of JSON for the inputs in files, or a drawn image."""
 
 import json
 import zipfile
@@ -64,7 +64,7 @@ def _cloud_lines(trained: Trained, targets: Sequence[str], places: Sequence[Path
 
 
 def _item_names(x: Any, count: int) -> list[dict[str, Any]]:
-    """Each item's picture, its pictures if it is a set, or else its number."""
+    """Each item's image, its images if it is a set, or else its number."""
     if not isinstance(x, list):
         return [{"item": number} for number in range(count)]
     if len(x) == count:
@@ -90,9 +90,9 @@ def class_names(trained: Trained, dataset: str, classes: Sequence[Any]) -> list[
 
 
 def read_inputs(trained: Trained, places: Sequence[Path]) -> tuple[Any, dict[str, Any]]:
-    """Picture files, a table's file or one array; and for functions, the options that say where."""
+    """Image files, a table's file or one array; and for functions, the options that say where."""
     if not places:
-        raise InputError("Name the pictures to classify, or a table, .npy or .npz file of inputs.")
+        raise InputError("Name the images to classify, or a table, .npy or .npz file of inputs.")
     if any(map(may_be_table, places)):
         if len(places) > 1:
             raise InputError("Give one table at a time.")
@@ -119,7 +119,7 @@ def read_inputs(trained: Trained, places: Sequence[Path]) -> tuple[Any, dict[str
 def _files(place: Path) -> list[Path]:
     files = picture_files(place) if place.is_dir() else [place]
     if not files:
-        raise InputError(f"{place} holds no pictures. Subfolders are not searched.")
+        raise InputError(f"{place} holds no images. Subfolders are not searched.")
     return files
 
 
@@ -130,7 +130,7 @@ def draw(
     resolution: int | None = None,
     **camera: Any,
 ) -> None:
-    """Writes the sub-models' pictures or objects side by side. `camera` is as for `_pose`."""
+    """Writes the sub-models' images or objects side by side. `camera` is as for `_pose`."""
     config = trained.record.config
     shown = chosen(submodel, config["submodels"])
     if output is None or output.suffix.lower() not in PICTURE_FORMATS:

@@ -96,7 +96,7 @@ def _own_rows(
     groups = [group for group in groups if name_key(group) == name_key(name)] or groups
     is_own = table.positions(column, groups, ()) >= 0
     if others := int((~is_own).sum()):
-        passed = f"passed over {number_of(others, 'row')} not of {listed(groups)}"
+        passed = f"ignored {number_of(others, 'row')} not of {listed(groups)}"
         print(f"Warning: {table.source}: {passed}.", file=sys.stderr)
     return groups, is_own
 

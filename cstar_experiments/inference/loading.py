@@ -39,7 +39,7 @@ from cstar_experiments.training.warm_start import misfit
 
 @dataclass(frozen=True, repr=False)
 class Trained:
-    """A finished run's net. Inputs are raw: as the data's file held them, or picture files.
+    """A finished run's net. Inputs are raw: as the data's file held them, or image files.
 
     docs/trained.md lists each experiment's inputs and options.
     """

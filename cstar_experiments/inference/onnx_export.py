@@ -29,7 +29,7 @@ def export_onnx(trained: Trained, submodel: int | None, path: Path) -> tuple[int
     model = trained.model
     if not isinstance(model, LabelledModel) or trained.has_own_predictor:
         raise InputError(
-            f"{trained.record.folder} is not one of our classifiers or regressors of pictures or "
+            f"{trained.record.folder} is not one of our classifiers or regressors of images or "
             "rows, so it has no ONNX export. cstar-predict can use it."
         )
     inputs = model.description.inputs

@@ -92,7 +92,7 @@ def conv(
 
     Inputs are (..., *space, in, dim), and the kernel is (dim, *window, in / groups, out). It keeps
     the symmetries of `dense`, and with circular padding and no stride it commutes with cyclic
-    shifts. It does not commute with turning a picture; `group_conv` does.
+    shifts. It does not commute with rotating an image; `group_conv` does.
 
     Args:
         padding: `SAME`, `VALID`, `CIRCULAR`, `REFLECT`, or along one axis `CAUSAL`; or a number of

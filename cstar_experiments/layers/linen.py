@@ -174,7 +174,7 @@ class _PlaneLayer(_Layer):
 
 
 class AlgebraLiftingConv(_PlaneLayer):
-    """`lifting_conv`: from pictures (..., height, width, channels) to features on p4 or p4m.
+    """`lifting_conv`: from images (..., height, width, channels) to features on p4 or p4m.
 
     The kernel is (*kernel_size, channels, features), and the bias has a number for each feature.
     """

@@ -268,7 +268,7 @@ def _whitening(covariance: Array, epsilon: float) -> Array:
     def factor(covariance: Array, share: Array | float) -> Array:
         return jnp.linalg.cholesky(covariance + eye * (epsilon + share * covariance))
 
-    # Where large coordinates depend on each other, as a grey picture's do, ε is lost in rounding.
+    # Where large coordinates depend on each other, as a grey image's do, ε is lost in rounding.
     rounding = float(4 * dim * jnp.finfo(covariance.dtype).eps)
     failed = jnp.isnan(factor(jax.lax.stop_gradient(covariance), rounding))
     share = jnp.where(failed.any((-2, -1), keepdims=True), _SHRINKAGE, rounding)

@@ -1,8 +1,8 @@
-"""Convolution over the plane's groups p4 and p4m, whose turns and mirrors move the picture too.
+"""Convolution over the groups p4 and p4m, whose rotations and reflections move the image too.
 
 This is the product in the group algebra of ℤ² ⋊ G (Cohen and Welling, arXiv:1602.07576). G is
 `CyclicGroup(4)` for p4 and `DihedralGroup(4)` for p4m, or one of their subgroups. The generator r
-turns a picture anticlockwise, and s mirrors it left to right.
+rotates an image anticlockwise, and s mirrors it left to right.
 """
 
 from typing import TypeVar
@@ -44,7 +44,7 @@ def lifting_conv(
 ) -> Inexact[Array, "... o dim"]:
     """y_o(p, g) = Σ_{q,i} w_io(q) x_i(p + g⁻¹q) + b_o: each filter in each of its orientations.
 
-    It takes plain pictures (..., height, width, channels). Where `move_picture` moves the input,
+    It takes plain images (..., height, width, channels). Where `move_picture` moves the input,
     `move_features` moves the output. Strides and padding that would break this are refused.
     """
     x, kernel = checked_picture(x), jnp.asarray(kernel)
@@ -88,7 +88,7 @@ def group_conv(
 def group_pool(
     group: Algebra, x: Inexact[Array, "*batch features dim"], reduction: str = "max"
 ) -> Inexact[Array, "*batch features"]:
-    """The `max` or `mean` over the group. Of features on p4 or p4m it makes a plain picture again,
+    """The `max` or `mean` over the group. Of features on p4 or p4m it makes a plain image again,
     which moves as the input did; `translate` leaves it as it is."""
     x = checked_input(group, x)
     if reduction not in ("max", "mean"):
@@ -99,7 +99,7 @@ def group_pool(
 
 
 def move_picture(group: Algebra, x: AnyArray, g: int) -> AnyArray:
-    """Pictures (..., height, width, channels), turned and mirrored by the group's element g.
+    """Images (..., height, width, channels), rotated and reflected by the group's element g.
 
     >>> move_picture(CyclicGroup(4), np.array([[1, 2], [3, 4]])[..., None], 1)[..., 0].tolist()
     [[2, 4], [1, 3]]
@@ -108,7 +108,7 @@ def move_picture(group: Algebra, x: AnyArray, g: int) -> AnyArray:
 
 
 def move_features(group: Algebra, x: AnyArray, g: int) -> AnyArray:
-    """Features (..., height, width, features, dim): moved as a picture, and translated by g."""
+    """Features (..., height, width, features, dim): moved as an image, and translated by g."""
     moved = _moved(x, *_motion(group, g), x.ndim - 4)
     return moved[..., getattr(group, "table", np.zeros((1, 1), int))[:, g]]
 
@@ -138,7 +138,7 @@ def asymmetry(group: Algebra, window: Window, space: tuple[int, ...]) -> str | N
     same = rows[2:5] == columns[2:5] and (isinstance(window.padding, str) or pads[0] == pads[1])
     if 1 in turns and not same:
         return (
-            f"A quarter turn of '{group.name}' swaps rows and columns, so both need the same "
+            f"A rotation by 90° of '{group.name}' swaps rows and columns, so both need the same "
             "window size, strides, padding and dilation."
         )
     for axis, span, reversed_ in zip(axes, window.spans, (2 in turns, group.dim > 1), strict=True):
@@ -155,9 +155,7 @@ def asymmetry(group: Algebra, window: Window, space: tuple[int, ...]) -> str | N
 def checked_picture(x: ArrayLike) -> Array:
     x = jnp.asarray(x)
     if x.ndim < 3:
-        raise AlgebraError(
-            f"Pictures have the shape (..., height, width, channels); got {x.shape}."
-        )
+        raise AlgebraError(f"Images have the shape (..., height, width, channels); got {x.shape}.")
     return x
 
 

@@ -95,17 +95,17 @@ def _checked(
 
 
 def _check_symmetry(algebra: Algebra, window: Window, space: tuple[int, ...]) -> None:
-    """The picture's rows and columns are the last two axes of the window."""
+    """The image's rows and columns are the last two axes of the window."""
     if len(space) < 2 or algebra.dim == 1 or not moves_pixels(algebra):
         return
     padding = window.padding if isinstance(window.padding, str) else window.padding[-2:]
     plane, picture = Window.of(window.size[-2:], window.strides[-2:], padding), space[-2:]
     if plane.size == picture and not np.any(plane.pads(picture)):
-        return  # One window holds the whole picture, which may be oblong.
+        return  # One window holds the whole image, which may be oblong.
     if (cause := asymmetry(algebra, plane, picture)) and correction_applies():
         raise AlgebraError(
             f"{cause} Change the window_shape, strides or padding: with a stride of 2, an odd side "
-            "takes windows of 3. If the group does not turn your pictures, pass "
+            "takes windows of 3. If the group does not rotate your images, pass "
             "check_symmetry=False."
         )
 

@@ -30,10 +30,10 @@ Weights = tuple[Array, Array]
 
 
 class SubmodelCNN(nn.Module):
-    """`SubmodelMLP` on flattened pictures, whose hidden layers are 3 × 3 convolutions of stride 2.
+    """`SubmodelMLP` on flattened images, whose hidden layers are 3 × 3 convolutions of stride 2.
 
     Attributes:
-        shape: A picture's height, width and channels.
+        shape: An image's height, width and channels.
         units: The channels of each hidden layer, and then the outputs.
         method: `literal`, or `column`, which `auto` stands for.
         dropout: As in `SubmodelMLP`, for whole channels.

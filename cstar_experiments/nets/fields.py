@@ -21,7 +21,7 @@ LAST_INTERVAL = 1e-3
 
 
 def gaussian_frequencies(count: int, scale: float, seed: int) -> np.ndarray:
-    """2 × `count` angular frequencies, with a deviation of `scale` cycles per picture."""
+    """2 × `count` angular frequencies, with a deviation of `scale` cycles per image."""
     return 2 * np.pi * np.random.default_rng([seed, 2]).normal(0, scale, (2, count))
 
 
@@ -56,10 +56,10 @@ def _sine(turns: Array) -> Array:
 
 
 class PixelGrid(NamedTuple):
-    """The Fourier features of the centres (x, y) of a square picture's pixels, in [0, 1]².
+    """The Fourier features of the centres (x, y) of a square image's pixels, in [0, 1]².
 
     It holds those of (x, 0) and of (0, y), and adds the angles: that needs no sine per pixel, and
-    no table that grows with the picture's area.
+    no table that grows with the image's area.
     """
 
     columns: Array | np.ndarray

@@ -49,7 +49,7 @@ class FunctionMLP(nn.Module):
     """`depth` dense layers whose weights and biases are functions.
 
     Parameters `kernel_l[term, input, output]` and `bias_l[term, output]` hold the coefficients.
-    docs/functions.md has an example.
+    docs/more-experiments.md has an example.
     """
 
     algebra: Functions

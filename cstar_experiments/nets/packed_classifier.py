@@ -1,4 +1,4 @@
-"""A classifier of pictures over any algebra, whose coordinates the pixels are packed into."""
+"""A classifier of images over any algebra, whose coordinates the pixels are packed into."""
 
 import math
 from bisect import bisect
@@ -86,7 +86,7 @@ class PackedClassifier(nn.Module):
 
     @nn.nowrap
     def layer_sizes(self, shape: Sequence[int]) -> list[tuple[int, int, int]]:
-        """Each hidden layer's positions, inputs at a position and outputs, for such pictures."""
+        """Each hidden layer's positions, inputs at a position and outputs, for such images."""
         space, features = [], math.prod(shape)
         if self.convolutional:
             space, features = [-(-side // PATCH) for side in shape[:2]], PATCH**2 * shape[2]

@@ -1,4 +1,4 @@
-"""Cohen and Welling's classifier of rotated pictures, over the plain grid, p4 or p4m."""
+"""Cohen and Welling's classifier of rotated images, over the plain grid, p4 or p4m."""
 
 from collections.abc import Callable, Sequence
 
@@ -22,7 +22,7 @@ class PlaneCNN(nn.Module):
     """Unpadded 3 × 3 convolutions with batch normalisation, and one 4 × 4 convolution to the
     classes. Its logits are invariant to the group's turns and mirrors.
 
-    They are the maximum over the group, and the mean over any positions that a picture larger
+    They are the maximum over the group, and the mean over any positions that an image larger
     than 28 × 28 leaves.
     """
 
@@ -54,7 +54,7 @@ class PlaneCNN(nn.Module):
             x = self.nonlinearity(x)
             if layer == POOLED:
                 # On an odd side, windows of 2 would miss the last row, and break the symmetry.
-                # Each window follows its own side, so they turn with an oblong picture.
+                # Each window follows its own side, so they turn with an oblong image.
                 window = [2 + side % 2 for side in x.shape[1:3]]
                 x = max_pool(group, x, window, 2, check_symmetry=False)
             else:
@@ -72,7 +72,7 @@ class PlaneCNN(nn.Module):
         least = (POOLED + 1) * lost + 2 * ((self.depth - 2 - POOLED) * lost + LAST_KERNEL)
         if min(picture) < least:
             raise AlgebraError(
-                f"At depth={self.depth}, the net needs pictures of {least} pixels a side or more; "
+                f"At depth={self.depth}, the net needs images of {least} pixels a side or more; "
                 f"these are {picture[0]} × {picture[1]}."
             )
         (height, width), found = picture, []

@@ -114,7 +114,7 @@ class AlgebraGroupConv(Layer):
 
 
 class AlgebraLiftingConv(Layer):
-    """`lifting_conv`: from pictures (..., height, width, in_features) to features on p4 or p4m."""
+    """`lifting_conv`: from images (..., height, width, in_features) to features on p4 or p4m."""
 
     _function = layers.lifting_conv
 

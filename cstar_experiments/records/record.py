@@ -82,7 +82,7 @@ class Record:
             if points := [dict(json.loads(line)) for line in lines]:
                 return points
         except OSError as error:
-            raise InputError(f"Cannot read the curve in {path}: {error}") from error
+            raise InputError(f"Cannot read the learning curve in {path}: {error}") from error
         except (ValueError, TypeError, RecursionError) as error:
             raise Damaged(f"{path} is damaged ({error}).") from error
         raise Damaged(f"{path} is empty.")

@@ -19,11 +19,11 @@ CALIBRATED = (
 )
 TUNED = (
     "Fair protocol: each net had the same search on validation data, then ran on fresh seeds, and "
-    "is scored at its best validation point. cstar-report search lists the trials."
+    "is scored at its best validation checkpoint. cstar-report search lists the trials."
 )
 SEARCHED = (
-    "Each net's rate was searched in the same way, and it then ran on fresh seeds. cstar-report "
-    "search lists the trials."
+    "Each net's learning rate was searched in the same way, and it then ran on fresh seeds. "
+    "cstar-report search lists the trials."
 )
 UNTUNED = "Some runs have protocol=fair but had no search, so they enter no verdict."
 #: Every title names these, unless they are the paper's.
@@ -62,7 +62,7 @@ class Variant:
         """
         found = [cell for cell in self.cells if axes.items() <= cell[0].settings.items()]
         if len(found) > 1:
-            raise LookupError(f"{axes} does not single out a cell.")
+            raise LookupError(f"{axes} does not single out a configuration.")
         return found[0] if found else []
 
     def values(self, key: str, expected: Iterable[Any] = ()) -> list[Any]:

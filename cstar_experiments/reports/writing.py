@@ -43,8 +43,8 @@ CHOICES = {
     ),
     ("table5",): (
         "Table 5, Figures 4 and 8",
-        "Initialisation as in Table 1; 4 views × 32 rays a step; a rate that falls to a tenth; the "
-        "penalty on the raw outputs",
+        "Initialisation as in Table 1; 4 views × 32 rays a step; a learning rate that falls to a "
+        "tenth; the penalty on the raw outputs",
     ),
 }
 

@@ -38,7 +38,7 @@ class Grid:
         parsed = self._parser.parse_overrides(list(arguments))
         self._typed = {override.get_key_element(): _values(override) for override in parsed}
         if math.prod(map(len, self._typed.values())) > MAX_CELLS:
-            raise InputError(f"A sweep is limited to {MAX_CELLS:,} cells.")
+            raise InputError(f"A sweep is limited to {MAX_CELLS:,} runs.")
         if len(self._typed.get("experiment", ())) > 1:
             raise InputError("Sweep one experiment at a time: each has a grid of its own.")
 

@@ -147,7 +147,7 @@ class Launcher:
         except Exception as error:
             raise RunError(
                 f"The launcher stopped: {str(error).strip()[:1000]}\n"
-                "Finished cells are kept; repeat the command for the rest."
+                "Finished runs are kept; repeat the command for the rest."
             ) from error
 
 

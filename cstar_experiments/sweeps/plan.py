@@ -70,11 +70,11 @@ class Plan:
         families = defaultdict(list)
         for cell in grid.cells():
             families[family(cell)].append(cell)
-        firsts = tqdm(families.values(), "Composing", unit="cell", leave=False, delay=2)
+        firsts = tqdm(families.values(), "Composing", unit="config", leave=False, delay=2)
         _check_arguments([grid.compose(cells[0]) for cells in firsts], arguments)
         arms: dict[tuple, Arm] = {}
         cells = [cell for siblings in families.values() for cell in siblings]
-        for cell in tqdm(cells, "Checking", unit="cell", leave=False, delay=2):
+        for cell in tqdm(cells, "Checking", unit="run", leave=False, delay=2):
             first = self._checker.first(cell)
             if first.spec.search and (keys := [k for k in first.tuned if k in first.spec.used]):
                 self._join(arms, cell, first.spec.search, keys)
@@ -92,9 +92,9 @@ class Plan:
             return summary(work, len(jobs) - len(work))
         finished = len(jobs) - len(work)
         work += [operations for arm in self._arms for operations in arm.work_to_come()]
-        text = summary(work, finished, "trials and cells")
+        text = summary(work, finished, "trials and runs")
         if any(arm.work_to_come() and not arm.search.wide for arm in self._arms):
-            text += " A search takes more trials if a rate at its edge wins."
+            text += " A search takes more trials if its highest or lowest learning rate wins."
         return text
 
     def next_round(self) -> list[Job]:

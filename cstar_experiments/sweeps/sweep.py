@@ -37,7 +37,7 @@ def sweep(
             outcomes |= _round(launcher, jobs, plan.size)
     if failed := {f.name: job for f, job in outcomes.items() if job.status != JobStatus.COMPLETED}:
         first = next(iter(failed.values()))._return_value
-        counts = f"{len(failed)} of {len(outcomes)} cells failed"
+        counts = f"{len(failed)} of {len(outcomes)} runs failed"
         raise RunError(f"{counts}: {', '.join(failed)}. The first: {first}")
     plan.check_searches()
     return list(outcomes.values())

@@ -235,8 +235,8 @@ class SumModel(LabelledModel):
             images = np.concatenate(sets) if sets.ndim >= 3 and sets.shape[1] == size else None
         if images is None:
             raise InputError(
-                f"This run adds up sets of {size} pictures. Give an array of sets × {size} × "
-                f"a picture's axes, or files, {size} to a set."
+                f"This run adds up sets of {size} images. Give an array of sets × {size} × "
+                f"an image's axes, or files, {size} to a set."
             )
         params = dict(params)
         cnn = params.pop("cnn", None) or self._cnn()

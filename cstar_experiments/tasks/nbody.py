@@ -108,7 +108,7 @@ class CloudModel(ModelPart):
         else:
             raise unknown("model for this experiment", s.model.name, ["cstar", *RIVALS])
         if s.rotate and not self.is_euclidean:
-            raise InputError("rotate=true turns all axes alike, which would mix time and space.")
+            raise InputError("rotate=true rotates all axes alike, which would mix time and space.")
 
     def cost(self) -> Cost:
         s = self.settings

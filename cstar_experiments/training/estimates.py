@@ -56,7 +56,7 @@ def _check_bfloat16(task: Task, here: bool) -> None:
         )
 
 
-def summary(work: Sequence[float], finished: int, what: str = "cells") -> str:
+def summary(work: Sequence[float], finished: int, what: str = "runs") -> str:
     counts = f"{len(work)} of {len(work) + finished} {what} to do"
     if not work:
         return f"{counts}."

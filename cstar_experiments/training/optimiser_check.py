@@ -151,18 +151,19 @@ def _climb(optimiser: Optimiser, climbing: list[str], total: int) -> str:
     if len(climbing) < total:
         return (
             f"This optimizer would climb the loss in {', '.join(climbing[:3])}. Every weight needs "
-            "a part that takes the rate: optax.masked passes the other weights' gradients on as "
-            "their steps. Use optax.partition, with optax.set_to_zero for those that are to stay."
+            "a part that takes the learning rate: optax.masked passes the other weights' "
+            "gradients on as their steps. Use optax.partition, with optax.set_to_zero for those "
+            "that are to stay."
         )
     if optimiser.file.takes_rate:
         return (
-            "This optimizer would climb the loss. The part that takes the rate gives the step its "
-            "sign, and another part reverses or outweighs it."
+            "This optimizer would climb the loss. The part that takes the learning rate gives the "
+            "step its sign, and another part reverses or outweighs it."
         )
     return (
         "This optimizer would climb the loss: its updates point downhill already, and since none "
         "of its parts takes learning_rate, the loop multiplies them by −lr. Leave the sign out of "
-        "its file, or name an optimiser that takes the rate."
+        "its file, or name an optimiser that takes the learning rate."
     )
 
 

@@ -84,7 +84,7 @@ class OptimiserFile:
         if not self.takes_rate and (needy := sorted(self.parts & NEED_FINISHED_STEP)):
             raise InputError(
                 f"{needy[0]} works on the finished step, but nothing in the optimizer's file takes "
-                "the rate. Use it with an optimiser that does, such as optax.sgd."
+                "the learning rate. Use it with an optimiser that does, such as optax.sgd."
             )
 
     def _check_decay(self, nodes: list[Node]) -> None:

@@ -109,7 +109,7 @@ class Task(ABC, Generic[S]):
     data_names: Mapping[str, Sequence[str]] = {}
     #: Caveats that every report on this run must show, such as stand-in data.
     notes: Sequence[str] = ()
-    #: What was read and what was passed over, in a line that is printed before training.
+    #: What was read and what was ignored, in a line that is printed before training.
     data_summary: str = ""
     #: Added to the revision, for a correction that alters the results of some settings only.
     extra_revision: int = 0

@@ -26,7 +26,7 @@ WORK = {
     "table1": ("Table 1 step, d = 20", _steps("experiment=table1 dataset=custom submodels=20", 3)),
     "rotations": ("Step on rotated digits", _steps("experiment=rotations dataset=custom", 6)),
     "chairs": ("Chair step", _steps("experiment=table5 dataset=simple_chairs", 3)),
-    "picture": ("Picture step, width 128", _steps("experiment=image2d width=128", 1)),
+    "picture": ("Image step, width 128", _steps("experiment=image2d width=128", 1)),
     "ring": ("Ring step, 300 sub-models", sharing("ring", 300)._replace(label="glibc's defaults")),
 }
 ROWS = [

@@ -45,21 +45,21 @@ def _step(label: str, *overrides: str) -> Side:
 ROWS = [
     Row(
         "picture-literal",
-        "Picture step, paper size",
+        "Image step, paper size",
         _step("folded"),
         Side(f"literal, scaled from {LITERAL_RESOLUTION**2} pixels", literal_step),
         20,
     ),
     Row(
         "picture-limit",
-        "Picture step, paper size",
+        "Image step, paper size",
         _step("folded"),
         at_product_rate(folded_operations()),
         0.8,
     ),
     Row(
         "picture-scaling",
-        "Picture step, width 64, ten times the pixels",
+        "Image step, width 64, ten times the pixels",
         _step("405 × 405", "width=64", "resolution=405"),
         _step("128 × 128", "width=64"),
         0.1,

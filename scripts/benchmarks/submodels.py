@@ -142,7 +142,7 @@ ROWS = [
     ),
     Row(
         "whole-cell",
-        "A commutative Table 2 cell, start to exit",
+        "A commutative Table 2 run, start to exit",
         Side("cstar-train", whole_cell),
         Side("its training steps alone", cell_steps),
         0.5,

@@ -32,12 +32,12 @@ def _row(name: str, work: str, overrides: str, target: float, is_cache_warm: boo
 
 
 ROWS = [
-    _row("table2", "Table 2 with two seeds: 12 cells", "experiment=table2 seed=0,1", 1.6),
+    _row("table2", "Table 2 with two seeds: 12 runs", "experiment=table2 seed=0,1", 1.6),
     _row(
         "search",
         "A fair search of the learning rate for the demo's nets, with two seeds",
         "protocol=fair search.wide=false init=standard seed=0,1",
         1.6,
     ),
-    _row("demo", "The demo's 6 cells, with nothing compiled yet", "experiment=demo", 1.3, False),
+    _row("demo", "The demo's 6 runs, with nothing compiled yet", "experiment=demo", 1.3, False),
 ]

@@ -61,7 +61,7 @@ TINY = ("experiment=table1", "scale=smoke")
         ("-m dataset.path=somewhere", r"same data under the names"),
         ("-m width=4,0", r"width is 0"),
         ("-m lr=interval(0,1)", r"needs hydra/sweeper=optuna"),
-        ("-m seed=range(1000000000)", r"limited to 100,000 cells"),
+        ("-m seed=range(1000000000)", r"limited to 100,000 runs"),
         ("-m hydra/launcher=jolbib", r"Did you mean 'joblib'"),
     ],
 )

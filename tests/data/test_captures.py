@@ -126,7 +126,7 @@ def test_a_phones_picture_is_turned_only_if_w_and_h_ask_for_it(tmp_path, orienta
         ({"camera_angle_x": 40}, "radians"),
         ({"w": 24}, "1.png does not fit .* 12 × 12 pixels, but w × h is 24 × 12"),
         ({"w": None, "h": None, "cx": 400}, "Give w and h"),
-        ({"file_path": "lost/9.png"}, "none of its pictures is there"),
+        ({"file_path": "lost/9.png"}, "none of its images is there"),
     ],
 )
 def test_what_cannot_be_used_is_refused_by_name(tmp_path, keys, cause):
@@ -174,7 +174,7 @@ def test_nerfstudios_lists_split_the_views(tmp_path, keys, train, test, unused):
     [
         (lists(train=[0, 1], test=[1]), "'images/1.png' is in train_filenames, but is also"),
         (lists(test=[9]), "test_filenames has 'images/9.png'"),
-        (lists(train=range(6)), "no picture to hold out"),
+        (lists(train=range(6)), "no image to hold out"),
     ],
 )
 def test_faulty_lists_are_refused(tmp_path, keys, cause):
@@ -189,4 +189,4 @@ def test_a_walk_around_an_object_holds_out_views_of_every_side(tmp_path):
     scene = read_scene("", folder, 4)
     np.testing.assert_array_equal(scene.test.poses, poses[[0, 9, 17]])
     assert len(scene.train) == 14
-    assert scene.passed_over == ("1 absent picture (images/5.png)", "18 masks")
+    assert scene.passed_over == ("1 absent image (images/5.png)", "18 masks")

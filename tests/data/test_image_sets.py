@@ -132,7 +132,7 @@ def test_class_folders_under_train_and_test(tmp_path):
     class_folders(tmp_path / "set/Train", X, Y)
     class_folders(tmp_path / "set/test", X_TEST, Y_TEST)
     for stray in (".DS_Store", "Train/cat/Thumbs.db", "Train/cat/._0.PNG", "test/notes.txt"):
-        (tmp_path / "set" / stray).write_text("not a picture")
+        (tmp_path / "set" / stray).write_text("not an image")
     data, plain = load(tmp_path / "set"), load(npz(tmp_path / "plain.npz"))
     assert data.classes == ("cat", "dog", "émeu")
     assert (contents(data.train), contents(data.test)) == tuple(

@@ -49,11 +49,11 @@ AB = {"train": [3, 3], "test": [2, 2]}
 LAYOUTS = [
     ("a=5 a/more=5 b/day/1=10", {"train": [8, 8], "test": [2, 2]}, "a fifth"),
     ("pets/pets/a=5 pets/pets/b=5", {"train": [4, 4], "test": [1, 1]}, "a fifth"),
-    ("a=5 b=5 c=0 .=1", {"train": [4, 4], "test": [1, 1]}, r"1 picture.*1 empty folder \(c\)"),
+    ("a=5 b=5 c=0 .=1", {"train": [4, 4], "test": [1, 1]}, r"1 image.*1 empty folder \(c\)"),
     ("train/a=3 train/b=3 valid/a=2 valid/b=2 test=4", AB, "test/ has no labels; the validation"),
-    ("train/a=3 train/b=3 dev/a=2 dev/b=2 test/unknown=4", AB, "passed over 4 pictures"),
+    ("train/a=3 train/b=3 dev/a=2 dev/b=2 test/unknown=4", AB, "ignored 4 images"),
     ("Training/a=3 Training/b=3 Testing/a=2 Testing/b=2", AB, "4 test"),
-    ("x_train/x_train/a=3 x_train/x_train/b=3 x_test/a=2 x_test/b=2 pred=1", AB, "1 picture"),
+    ("x_train/x_train/a=3 x_train/x_train/b=3 x_test/a=2 x_test/b=2 pred=1", AB, "1 image"),
     ("a/train=3 a/test=2 b/train=3 b/test=2", AB, "2 classes"),
     ("train/a=3 train/b=3 test/a=2 test/b=2 val/b=1", AB | {"val": [0, 1]}, "1 validation"),
     ("bus=5 train=5", {"train": [4, 4], "test": [1, 1]}, r"\(bus, train\)"),
@@ -87,7 +87,7 @@ def test_strays_and_looping_links_among_classes_are_passed_over(tmp_path):
     (tmp_path / "a/up").symlink_to(tmp_path)
     data = load(tmp_path)
     assert data.fingerprint == clean
-    assert "passed over 2 other files (cache.npz, list.csv)" in describe_set(data)
+    assert "ignored 2 other files (cache.npz, list.csv)" in describe_set(data)
 
 
 @pytest.mark.parametrize("names", [("{}_images", "{}_labels"), ("X_{}", "Y_{}"), ("{}X", "{}Y")])
@@ -252,7 +252,7 @@ def test_inspect_says_what_was_read_and_draws_it(tmp_path, cstar):
     laid_out(tmp_path / "pets", "$a_$=5 猫=5"), learnit(tmp_path / "chair")
     (tmp_path / "t.csv").write_text("x,t,y\n" + "1,a,0.5\n2,b,1.5\n" * 5)
     for arguments, said in [
-        ("pets dataset.resolution=4", "8 training and 2 test pictures of 4 × 4 × 1"),
+        ("pets dataset.resolution=4", "8 training and 2 test images of 4 × 4 × 1"),
         ("t.csv dataset.target=y", "1 number and 1 text column (3 inputs)"),
         ("chair near=1 resolution=8", "3 test views of 8 × 8 pixels, near 1, far 6"),
     ]:

@@ -24,11 +24,9 @@ def test_the_line_says_what_was_read_in_the_units_of_the_files(scenes):
     assert describe_scenes(scenes) == (
         "2 objects (a, $b^$): 3 to 4 training and 1 to 3 test views each of 8 × 8 pixels, "
         "near 2 to 200, far 6 to 600; $b^$: centred on (500, 0, 0), scaled by 0.01, "
-        "passed over 1 absent picture (images/2.png)."
+        "ignored 1 absent image (images/2.png)."
     )
-    assert describe_scenes(scenes * 9).endswith(
-        "and 5 more objects with changes or parts passed over."
-    )
+    assert describe_scenes(scenes * 9).endswith("and 5 more objects with changes or parts ignored.")
 
 
 def test_the_figure_shows_both_splits_and_the_views(scenes, tmp_path):

@@ -51,7 +51,7 @@ def inputs_of(data, raw):
 @pytest.mark.parametrize("name", NO_INPUTS)
 def test_counters_identifiers_dates_and_constants_are_passed_over_aloud(tmp_path, name):
     data = load(tmp_path / "t.csv", SORTED.assign(**{name: NO_INPUTS[name]}))
-    assert data.inputs.columns.names == ["x"] and f"passed over {name} (" in describe_set(data)
+    assert data.inputs.columns.names == ["x"] and f"ignored {name} (" in describe_set(data)
     if not name.startswith("constant"):
         assert name in load(tmp_path / "t.csv", keep=(name,)).inputs.columns.names
 

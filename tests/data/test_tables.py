@@ -88,7 +88,7 @@ def test_columns_are_encoded_from_the_training_rows_alone(tmp_path):
 def test_a_test_file_without_the_target_is_passed_over(tmp_path):
     data = pair(tmp_path, FRAME, FRAME.drop(columns="label"))
     assert (len(data.train.labels), len(data.test.labels)) == (32, 8)
-    assert "passed over Test.csv, which has no label" in describe_set(data)
+    assert "ignored Test.csv, which has no label" in describe_set(data)
 
 
 def test_a_validation_file_is_used(tmp_path):
@@ -193,7 +193,7 @@ BAD = [
     ("1.5,?,no\n2.5,3,yes\n", {}, "no header that names label.*dataset.columns"),
     ("1.5,2,no\n2.5,3,no\n", {"target": "no"}, "no header.*dataset.columns"),
     ("1.5,2,no\n2.5,3,yes\n", {"columns": ("x", "label")}, "do not have 2 cells"),
-    ("x y label\n1 2 a\n3 b\n", {}, "row 3: spaces part the cells"),
+    ("x y label\n1 2 a\n3 b\n", {}, "row 3: spaces separate the cells"),
     (CLEAN.replace(",Köln", ',"Köln', 2), {}, "line 2 is closed only in line 5"),
     (CLEAN.replace(",good", ',"good', 1).replace(",poor", ',"poor', 1), {}, "line 2 is closed"),
     (changed("price", 1e39), {}, "row 5: '1e\\+39'"),

@@ -33,7 +33,7 @@ FORMATS = {
     "srn in capitals": lambda folder: in_capitals(srn(folder)),
     "srn": srn,
     "srn on Windows": lambda folder: saved_on_windows(srn(folder)),
-    "srn with shrunk pictures": lambda folder: srn(folder, scale=2),
+    "srn with shrunk images": lambda folder: srn(folder, scale=2),
 }
 
 
@@ -148,7 +148,7 @@ def test_an_absent_picture_is_passed_over_with_its_pose(tmp_path, write, name, l
     (write(tmp_path) / name).unlink()
     Image.new("RGB", (SIZE, SIZE)).save(tmp_path / "r_1.jpg")
     scene = read_scene("", tmp_path, SIZE)
-    assert scene.passed_over == (f"1 absent picture ({listed})",)
+    assert scene.passed_over == (f"1 absent image ({listed})",)
     np.testing.assert_array_equal(scene.test.pictures, PICTURES[[3, 5]])
     np.testing.assert_allclose(scene.test.poses, POSES[[3, 5]])
 

@@ -143,11 +143,11 @@ SINGLE = on_blades([[0.6, -0.8], [0.8, 0.6]]).astype(np.float32)
         (lambda: orthogonal(Clifford(3, 0, 1)), "use `euclidean`"),
         (lambda: orthogonal(Clifford(3), axes=2), "axes is for matrices"),
         (lambda: orthogonal(Matrices(3), axes=4), "at most the matrices' size"),
-        (lambda: orthogonal(Quaternion()), "mirror is no automorphism"),
+        (lambda: orthogonal(Quaternion()), "reflection is no automorphism"),
         (lambda: rotations(Octonion()), "your own automorphisms"),
         (lambda: euclidean(Clifford(3)), "projective algebra"),
         (lambda: euclidean(Quaternion()), "Expected a Clifford algebra"),
-        (lambda: embed_vectors(orthogonal(Matrices(3)), np.ones(3)), "cannot see a mirror"),
+        (lambda: embed_vectors(orthogonal(Matrices(3)), np.ones(3)), "cannot see a reflection"),
     ],
 )
 def test_refusals_give_the_reason(build, message):

@@ -139,9 +139,9 @@ def test_new_pictures_of_any_size_and_format_are_classified(runs, cstar):
 @pytest.mark.parametrize(
     ("command", "kind", "arguments", "message"),
     [
-        (predict, "classifier", "", "Name the pictures"),
+        (predict, "classifier", "", "Name the images"),
         (predict, "classifier", "lost.png", "lost.png: No such file"),
-        (predict, "classifier", ".", "holds no pictures"),
+        (predict, "classifier", ".", "holds no images"),
         (predict, "classifier", "--resolution 8", "leave out --resolution"),
         (predict, "picture", "-o out.txt", "ending in .png"),
         (predict, "picture", "-o out.png --resolution 5000", "from 1 to 4096"),

@@ -153,7 +153,7 @@ def test_faster_means_fewer_steps_to_the_weaker_final_score(cstar):
     cstar.report("claims")
     rows = [row for row in sheet(cstar.runs / "reports/claims.csv") if row["Difference"]]
     assert {row["table"]: row["Difference"] for row in rows} == {
-        "Pictures are learned better": "15",
-        "Pictures are learned faster": "100",
+        "Images are learned better": "15",
+        "Images are learned faster": "100",
     }
     assert {row["Limits"] for row in rows} == {"an empty render decides it"}

@@ -72,7 +72,7 @@ def test_ties_errors_divergence_and_fixed_keys():
 @pytest.mark.slow
 def test_the_winner_of_the_trials_runs_on_fresh_seeds(cstar):
     records = cstar.train(*NARROW, "seed=0,1")
-    assert cstar.output().startswith("10 of 10 trials and cells to do")
+    assert cstar.output().startswith("10 of 10 trials and runs to do")
     trials, winners = ([r for r in records if r.trial is kind] for kind in (True, False))
     assert {r.config["seed"] for r in trials} == {1000} and len(trials) in (8, 10, 12)
     best = max(r.metrics["val_average"] for r in trials)
@@ -81,7 +81,7 @@ def test_the_winner_of_the_trials_runs_on_fresh_seeds(cstar):
     assert all((r.config["init"], r.config["lr"]) in tops for r in winners)
 
     cstar.train(*NARROW, "seed=0,1,2")
-    assert cstar.output().startswith(f"1 of {len(records) + 1} trials and cells to do")
+    assert cstar.output().startswith(f"1 of {len(records) + 1} trials and runs to do")
     table = cstar.report("table1")
     assert table.count("average and ensemble test accuracy (scale=smoke protocol=fair)") == 1
     assert table.count("(n=3)") == 2 and "(n=1)" not in table and "Fair protocol" in table

@@ -107,7 +107,7 @@ def test_a_search_outlives_a_killed_job_and_a_stopped_command(cstar, slurm, tmp_
     first = start()
     wait_for(kill_a_job_that_has_saved, first)
     printed = first.communicate(timeout=400)[0]
-    assert first.returncode == 1 and "1 of 3 cells failed" in printed, printed
+    assert first.returncode == 1 and "1 of 3 runs failed" in printed, printed
     assert len(cstar.records()) == 2
 
     second = start()

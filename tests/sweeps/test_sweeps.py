@@ -34,7 +34,7 @@ def finish(process):
 def test_a_dry_run_counts_the_cells(cstar, arguments, cells):
     cstar.train("-m", "scale=smoke", "dry_run=true", *arguments.split())
     (line,) = cstar.output().splitlines()
-    assert re.fullmatch(rf"{cells} of {cells} cells to do: roughly \d+ \w+ on this device.*", line)
+    assert re.fullmatch(rf"{cells} of {cells} runs to do: roughly \d+ \w+ on this device.*", line)
     assert not cstar.runs.exists()
 
 
@@ -57,11 +57,11 @@ def test_cheap_cells_come_first_and_finished_ones_are_skipped(cstar):
     written = [(record.folder / "result.json").stat().st_mtime_ns for record in records]
 
     assert len(cstar.train(*ONE, "steps=9,3,4")) == 3
-    assert "1 of 3 cells to do" in cstar.output()
+    assert "1 of 3 runs to do" in cstar.output()
     assert written == [(record.folder / "result.json").stat().st_mtime_ns for record in records]
 
     cstar.train(*ONE, "steps=9,3", "force=true")
-    assert "2 of 2 cells to do" in cstar.output()
+    assert "2 of 2 runs to do" in cstar.output()
     again = {record.folder: record for record in cstar.records()}
     for record, before in zip(records, written, strict=True):
         assert (record.folder / "result.json").stat().st_mtime_ns > before
@@ -75,7 +75,7 @@ def test_a_failed_cell_is_reported_and_the_others_go_on(cstar, launcher):
     process = cstar.start(*ONE, "lr=1e30,1e-3", f"hydra/launcher={launcher}")
     output = process.communicate(timeout=300)[0]
     assert process.returncode == 1 and "Traceback" not in output
-    assert re.search(r"(?s)Failed: \S+ The loss became.*Error: 1 of 2 cells failed", output)
+    assert re.search(r"(?s)Failed: \S+ The loss became.*Error: 1 of 2 runs failed", output)
     assert [record.config["lr"] for record in cstar.records()] == [1e-3]
     assert "1 finished, 1 failed" in cstar.report("status")
 

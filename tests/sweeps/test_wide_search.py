@@ -103,7 +103,7 @@ def test_a_sweep_runs_the_stages_and_then_the_winner(cstar):
     few = "search.dropout=[0.1]", "search.weight_decay=[]", "search.schedule=[]", "penalty=0.5"
     keys = *SWEEP, *few, "search.input_dropout=[0.9]", "lr=1e-2", "algebra=diagonal", "depth=1"
     records = cstar.train(*keys, "seed=0")
-    assert cstar.output().startswith("5 of 5 trials and cells to do")
+    assert cstar.output().startswith("5 of 5 trials and runs to do")
     (winner,) = [record for record in records if not record.trial]
     trials = {(r.provenance["steps"], r.config["input_dropout"]): r for r in records if r.trial}
     assert sorted(trials) == [(15, 0), (15, 0.9), (45, 0), (45, 0.9)]
@@ -113,7 +113,7 @@ def test_a_sweep_runs_the_stages_and_then_the_winner(cstar):
     (chosen,) = [line.split() for line in cstar.report("search").splitlines() if "yes" in line]
     assert chosen[:2] == ["45", "0"]
     cstar.train(*keys, "seed=0,1")
-    assert cstar.output().startswith("1 of 6 trials and cells to do")
+    assert cstar.output().startswith("1 of 6 trials and runs to do")
 
 
 def test_a_regulariser_that_a_file_sets_is_not_searched(cstar, tmp_path):
@@ -127,4 +127,4 @@ def test_a_regulariser_that_a_file_sets_is_not_searched(cstar, tmp_path):
     keys = *SWEEP, "lr=1e-2", "algebra=matrix", "seed=0", "dry_run=true", f"--config-dir={folder}"
     for own, count in (((), 14), (("optimizer=decayed", "experiment=mine"), 10)):
         cstar.train(*own, *keys)
-        assert cstar.output().startswith(f"{count} of {count} trials and cells")
+        assert cstar.output().startswith(f"{count} of {count} trials and runs")

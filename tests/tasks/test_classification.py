@@ -32,7 +32,7 @@ def make(target, runs, *variables):
 def test_make_runs_a_whole_table(tmp_path, table, cells, rows):
     runs = tmp_path / "it's my (runs)"
     printed = make(table, runs, "ARGS=wandb.mode=disabled")
-    assert f"{cells} of {cells} cells to do" in printed
+    assert f"{cells} of {cells} runs to do" in printed
     assert "not run" not in printed
     assert "calibrated" in printed and "Reduced scale (smoke)" in printed and "stand-in" in printed
     with (runs / "reports" / f"{table}.csv").open(encoding="utf-8") as sheet:

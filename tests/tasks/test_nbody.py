@@ -217,4 +217,4 @@ def test_damped_errors_square_to_the_pseudo_huber_loss():
 def test_a_sweep_on_a_users_clouds_leaves_out_the_benchmarks_grid(cstar):
     data = saved("clouds.npz", clouds())
     cstar.train("-m", "experiment=nbody", data, "model=egnn", "dry_run=true")
-    assert "1 of 1 cells" in cstar.output()
+    assert "1 of 1 runs" in cstar.output()

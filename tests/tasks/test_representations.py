@@ -227,7 +227,7 @@ def test_the_first_pictures_by_name_are_used(tmp_path):
     assert pictures(tmp_path, **own).fingerprints != task.fingerprints
     with pytest.raises(InputError, match="d.jpg is corrupt"):
         pictures(tmp_path, **own, submodels=3, algebra=Diagonal(3))
-    with pytest.raises(InputError, match="holds 3 of the 4 pictures.*submodels=3"):
+    with pytest.raises(InputError, match="holds 3 of the 4 images.*submodels=3"):
         pictures(tmp_path, **own, submodels=4, algebra=Diagonal(4))
 
 
@@ -235,7 +235,7 @@ def test_the_first_pictures_by_name_are_used(tmp_path):
     ("build", "changes", "message"),
     [
         (pictures, {"dataset": Dataset(name="afhq")}, "afhq does not exist. AFHQ is at"),
-        (pictures, {"submodels": 6, "algebra": Diagonal(6)}, "5 of the 6 pictures"),
+        (pictures, {"submodels": 6, "algebra": Diagonal(6)}, "5 of the 6 images"),
         (pictures, {"algebra": BlockDiagonal([2, 3])}, "blocks sum to 5, but submodels is 2"),
         (scenes, {"batch_size": 4}, "learnit has only 3 training views"),
     ],

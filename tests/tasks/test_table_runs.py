@@ -108,7 +108,7 @@ def test_reports_show_errors_and_groups(runs, cstar):
         ("dataset.target=price loss=cross_entropy", "is for classes"),
         ("dataset.target=price partition=dirichlet", "needs classes"),
         ("dataset.target=sick dataset.group=ward submodels=2", "Pass submodels=3"),
-        ("dataset.target=sick experiment=functions dataset=custom", "takes pictures"),
+        ("dataset.target=sick experiment=functions dataset=custom", "takes images"),
     ],
 )
 def test_settings_that_the_table_rules_out(tmp_path, overrides, cause):

@@ -69,7 +69,7 @@ def test_a_users_test_file_loses_the_rows_that_the_source_trained_on(source, tmp
     pd.concat([PLANTED[:50], PLANTED[:50].assign(b=9)]).to_csv(folder / "test.csv", index=False)
     overrides = keys(folder / "train.csv", PLANTED[50:], f"init_from={source.folder}")
     task = composed_run(*overrides, f"dataset.path={folder}").task
-    assert 50 < len(task.parts.data.sets[0].test) < 70 and "passed over" in task.data_summary
+    assert 50 < len(task.parts.data.sets[0].test) < 70 and "ignored" in task.data_summary
 
 
 def test_columns_and_classes_are_matched_by_name(source, tmp_path):
@@ -95,7 +95,7 @@ def test_groups_keep_their_submodels(tmp_path):
     [
         (lambda frame: frame.rename(columns={"a": "z"}), "reads a, which .* lacks"),
         (lambda frame: frame.assign(z=frame.a), "no input for z"),
-        (lambda frame: frame.assign(a=frame.index), "reads a, which is passed over here"),
+        (lambda frame: frame.assign(a=frame.index), "reads a, which is ignored here"),
     ],
 )
 def test_columns_that_do_not_match_are_refused(source, tmp_path, change, cause):

@@ -79,7 +79,7 @@ def labelled_arrays(
             f"{listed(arrays, 8) or 'no arrays'}."
         )
     if unused := [array for array in arrays if array not in map(found.get, wanted)]:
-        remarks.append(f"passed over {listed(unused)}")
+        remarks.append(f"ignored {listed(unused)}")
     splits = {s: [_load(found[s, role]) for role in "xy"] for s in SPLITS if (s, "x") in wanted}
     return with_test(splits, remarks), remarks
 

@@ -91,7 +91,7 @@ class ArrayInputs:
             return inputs
         unused = np.flatnonzero(~varies).tolist()
         if constant := [column for column in unused if column not in inputs.unused]:
-            remarks.append(f"passed over the columns {listed(constant)} (constant)")
+            remarks.append(f"ignored the columns {listed(constant)} (constant)")
         return replace(inputs, unused=unused)
 
     def encoded(self, inputs: Inputs, remarks: list[str]) -> np.ndarray:
@@ -126,7 +126,7 @@ def array_examples(
         )
     if counters := inputs.unfitted.unused:
         return examples.with_remarks(
-            f"passed over the columns {listed(counters)} (counters)",
+            f"ignored the columns {listed(counters)} (counters)",
             "dataset.keep makes an input of such a column",
         )
     return examples
@@ -182,7 +182,7 @@ def array_inputs(
     if is_complex := np.iscomplexobj(items):
         items, are_rows = in_pairs(items), False
     if keys.keep and not columns and not are_rows:
-        held = "complex numbers" if is_complex else "pictures"
+        held = "complex numbers" if is_complex else "images"
         raise InputError(f"dataset.keep is for rows, and {source} holds {held}.")
     counters = _counter_columns(source, raw, keys.keep or ()) if are_rows else []
     items[:, :, counters] = 0

@@ -49,7 +49,7 @@ def labelled_files(folder: Path) -> tuple[list[Path], list[str]]:
     """The pictures of a folder that is not split, and each one's class."""
     items = [(f, name) for name, own in _unwrapped(folder).items() for f in _pictures(own)]
     if not items or picture_files(folder):
-        raise InputError(f"{folder} needs all its pictures in one subfolder per class.")
+        raise InputError(f"{folder} needs all its images in one subfolder per class.")
     return [file for file, _ in items], [name for _, name in items]
 
 
@@ -73,10 +73,10 @@ def stack_pictures(places: Sequence[object], read: Callable[[int], np.ndarray]) 
     """
     shape = read(0).shape
     needed = 3 * len(places) * int(np.prod(shape))
-    what = f"{len(places):,} pictures of {shape[1]} × {shape[0]}"
+    what = f"{len(places):,} images of {shape[1]} × {shape[0]}"
     require(needed, what, "Shrink them with dataset.resolution=64, say")
     images = np.empty((len(places), *shape), read(0).dtype)
-    for i, place in enumerate(tqdm(places, unit="picture", leave=False, delay=2)):
+    for i, place in enumerate(tqdm(places, unit="image", leave=False, delay=2)):
         if (image := read(i)).shape != shape:
             raise InputError(
                 f"{place} is {image.shape[1]} × {image.shape[0]}, but {places[0]} is "
@@ -91,7 +91,7 @@ def _layout(folder: Path, remarks: list[str]) -> dict[str, Classes]:
     found = _unwrapped(folder)
     if not found:
         raise InputError(
-            f"{folder} has no labelled pictures. It needs one subfolder of pictures per class, "
+            f"{folder} has no labelled images. It needs one subfolder of images per class, "
             "tables, IDX files, an .npz file, CIFAR's batches, or a set that TFDS has prepared."
         )
     roots = _split_folders(found)
@@ -110,7 +110,7 @@ def _layout(folder: Path, remarks: list[str]) -> dict[str, Classes]:
     if len(roots) == len(found) or {"train", "test"} <= {name.lower() for name in found}:
         raise InputError(
             f"{folder} has no labels to train on: {listed(found)} are splits, not classes. Put "
-            "the training pictures into one subfolder per class, such as train/cat and train/dog."
+            "the training images into one subfolder per class, such as train/cat and train/dog."
         )
     inner = {name: _split_folders(picture_folders(place)) for name, place in found.items()}
     if all("train" in splits for splits in inner.values()):
@@ -167,9 +167,9 @@ def _unused(folder: Path, used: set[Path]) -> list[str]:
     entries = [path for place in _walk(folder) for path in sorted(_entries(place))]
     others = [path for path in entries if path not in known and not path.is_dir()]
     empty = [path for path in entries if path.is_dir() and not _entries(path)]
-    kinds = {"picture": pictures, "other file": others, "empty folder": empty}
+    kinds = {"image": pictures, "other file": others, "empty folder": empty}
     return [
-        f"passed over {number_of(len(paths), noun)} "
+        f"ignored {number_of(len(paths), noun)} "
         f"({listed((path.relative_to(folder) for path in paths), 2)})"
         for noun, paths in kinds.items()
         if paths

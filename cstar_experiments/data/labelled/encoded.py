@@ -55,7 +55,7 @@ class LabelledSet:
     val: Split | None = None
     target: Target | None = None
     groups: Groups | None = None
-    #: What was decided, filled in or passed over, in a phrase each.
+    #: What was decided, filled in or ignored, in a phrase each.
     remarks: tuple[str, ...] = ()
     #: The positions in `train` of the items that are held out for validation.
     held: np.ndarray
@@ -170,12 +170,12 @@ def resized_set(data: LabelledSet, resolution: int | None, source: object) -> La
         return data
     if data.inputs.are_rows and (resolution > 1 or data.shape[1] > 1):
         raise InputError(
-            f"dataset.resolution resizes pictures, but {source} holds rows. If they are "
+            f"dataset.resolution resizes images, but {source} holds rows. If they are "
             "pixels, give dataset.shape=[height,width] too."
         )
     count = sum(len(split.labels) for split in data.splits.values())
     each = resolution**2 * data.shape[2] * data.train.items.itemsize
-    require(3 * count * each, f"{count:,} pictures of that size", "Lower dataset.resolution")
+    require(3 * count * each, f"{count:,} images of that size", "Lower dataset.resolution")
     train, test, *val = (
         Split(np.stack([resized(image, resolution) for image in images]), labels)
         for images, labels in data.splits.values()

@@ -64,7 +64,7 @@ class Examples:
     subjects: np.ndarray | None = None
     #: Inputs that are monotonic in a file that is sorted by its target, and so give it away.
     leaky_columns: Sequence[str] = ()
-    #: What was decided or passed over, in a phrase each.
+    #: What was decided or ignored, in a phrase each.
     remarks: tuple[str, ...] = ()
 
     def rows(self, split: str) -> np.ndarray:

@@ -77,7 +77,7 @@ def read_idx(place: Path, keys: LabelledDataset) -> Examples:
     assert isinstance(data.inputs, ArrayInputs)
     unfitted = replace(data.inputs.unfitted, transposed=True)
     data = replace(data, inputs=replace(data.inputs, unfitted=unfitted))
-    return data.with_remarks("transposed, since EMNIST stores its pictures on their side")
+    return data.with_remarks("transposed, since EMNIST stores its images on their side")
 
 
 def _characters(mapping: Path) -> dict[str, str]:

@@ -132,7 +132,7 @@ class Inputs:
         if self.divisor is None:
             if raw.dtype != np.uint8:
                 raise InputError(
-                    "This run's record does not say how its data was scaled. Give it picture "
+                    "This run's record does not say how its data was scaled. Give it image "
                     "files or uint8 levels from 0 to 255, or train it again with force=true."
                 )
             return
@@ -149,16 +149,16 @@ class Inputs:
         if may_be_table(file):
             raise InputError(f"{file} is a table, but this run was not trained on one.")
         if self.is_complex:
-            raise InputError("This run was trained on complex numbers, so it takes no pictures.")
+            raise InputError("This run was trained on complex numbers, so it takes no images.")
         if self.are_rows:
             raise InputError(
                 f"This run was trained on rows of {width} values, so it takes such rows and no "
-                "pictures. If they are pixels, train with dataset.shape=[height,width]."
+                "images. If they are pixels, train with dataset.shape=[height,width]."
             )
         if self.mean:
             raise InputError("This run has a dataset.scaling for arrays, so it takes no files.")
         if channels not in (1, 3):
-            raise InputError(f"This run's inputs have {channels} channels, so are not pictures.")
+            raise InputError(f"This run's inputs have {channels} channels, so are not images.")
         picture = Image.fromarray(read_picture(file, (height, width)))
         return np.asarray(picture.convert("L" if channels == 1 else "RGB")).reshape(self.shape)
 

@@ -203,7 +203,7 @@ def _drop_barred_rows(
         if len(scored[name]) < _LEAST_SHARE * len(rows):
             raise _too_many_seen(name)
         if lost := len(rows) - len(scored[name]):
-            remarks.append(f"passed over {number_of(lost, f'{WORDS[name]} row')}")
+            remarks.append(f"ignored {number_of(lost, f'{WORDS[name]} row')}")
     return RowSplit(split.train, scored["val"], scored["test"])
 
 

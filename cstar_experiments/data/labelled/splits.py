@@ -43,7 +43,7 @@ class Splits:
         self.sets = {one.name: data for one, data in loaded}
         self.notes = [note for pair in loaded for note in data_notes(*pair)]
         if len({(data.shape, len(data.classes)) for data in self.sets.values()}) > 1:
-            raise InputError(f"{', '.join(self.sets)} differ in picture size or number of classes.")
+            raise InputError(f"{', '.join(self.sets)} differ in image size or number of classes.")
         self.first = first = loaded[0][1]
         if len(self.sets) > 1:
             self._check_combinable()
@@ -143,7 +143,7 @@ class Splits:
     def _check_combinable(self) -> None:
         for name, data in self.sets.items():
             if data.target or data.groups or data.inputs.columns or data.inputs.mean:
-                raise InputError(f"dataset.parts takes classified pictures, which {name} is not.")
+                raise InputError(f"dataset.parts takes classified images, which {name} is not.")
             if bool(data.val) != bool(self.first.val):
                 raise InputError(f"Only some of {', '.join(self.sets)} have a validation split.")
 

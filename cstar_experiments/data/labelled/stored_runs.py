@@ -47,9 +47,7 @@ class StoredRun:
         stored = self.inputs and self.inputs.columns
         if stored and examples.inputs.layout:
             if unread := _not_in(examples.inputs.layout.names, stored.names):
-                examples = examples.with_remarks(
-                    f"passed over {listed(unread)}, as the stored net did"
-                )
+                examples = examples.with_remarks(f"ignored {listed(unread)}, as the stored net did")
             examples = replace(examples, inputs=examples.inputs.with_columns(stored))
         by_set = self.details.get("classes", {})
         theirs = by_set.get(name) or next(iter(by_set.values()), ())
@@ -103,7 +101,7 @@ class StoredRun:
             raise InputError(f"{start} reads {listed(lost)}, which {examples.source} lacks.")
         if doubtful := _not_in(theirs.names, ours.names):
             raise InputError(
-                f"{start} reads {listed(doubtful)}, which is passed over here as a counter, an "
+                f"{start} reads {listed(doubtful)}, which is ignored here as a counter, an "
                 "identifier or a date. If it is none of these, name it in dataset.keep."
             )
         if new := _not_in(ours.names, theirs.offered or theirs.names):

@@ -24,7 +24,7 @@ def describe_set(data: LabelledSet) -> str:
     if held := len(data.held):
         sizes |= {"train": sizes["train"] - held, "val": held}
     counts = [f"{size:,} {WORDS[name]}" for name, size in sizes.items()]
-    items = f"pictures of {' × '.join(map(str, data.shape))}"
+    items = f"images of {' × '.join(map(str, data.shape))}"
     if inputs.columns and inputs.are_rows:
         text = len(inputs.columns.categories)
         items = f"rows of {number_of(len(inputs.columns.names) - text, 'number')}"
@@ -48,7 +48,7 @@ def describe_set(data: LabelledSet) -> str:
         parts.append(f"{number_of(len(names), 'group')} ({listed(names)}) of {span} training rows")
     side = math.isqrt(data.shape[1])
     if inputs.are_rows and side >= 8 and side**2 == data.shape[1]:
-        parts.append(f"if the rows are pictures, pass dataset.shape=[{side},{side}]")
+        parts.append(f"if the rows are images, pass dataset.shape=[{side},{side}]")
     if inputs.columns and inputs.columns.gapped:
         parts.append(f"being empty is an input in {listed(inputs.columns.gapped)}")
     return "; ".join([*parts, *data.remarks, *filter(None, [data.overlap])]) + "."

@@ -48,7 +48,7 @@ def read_tfds(place: Path, keys: LabelledDataset) -> Examples:
         raise
     except Exception as error:  # TFDS, protobuf and ArrayRecord each raise their own kinds.
         raise InputError(f"Cannot read the TFDS set in {folder}: {error}") from error
-    remarks = [f"passed over the splits {listed(sorted(unused))}"] if unused else []
+    remarks = [f"ignored the splits {listed(sorted(unused))}"] if unused else []
     splits = with_test(splits, remarks)
     examples = [example for split in splits.values() for example in split]
     places = [f"example {i} of {folder}" for i in range(len(examples))]

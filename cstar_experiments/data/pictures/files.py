@@ -48,7 +48,7 @@ def visible_entries(folder: Path) -> list[Path]:
 
 
 def picture_files(folder: Path) -> list[Path]:
-    """The pictures directly in `folder`, by name. Hidden files and other files are passed over."""
+    """The pictures directly in `folder`, by name. Hidden files and other files are ignored."""
     paths = visible_entries(folder)
     return [path for path in paths if path.suffix.lower() in _SUFFIXES and not path.is_dir()]
 
@@ -76,15 +76,15 @@ def _decode(path: Path, size: tuple[int, int] | None, upright: bool) -> Image.Im
         with warnings.catch_warnings(action="ignore"):
             return _as_displayed(_load(path, size, upright))
     except InputError as error:
-        raise InputError(f"Cannot read the picture {path}: {error}.") from error
+        raise InputError(f"Cannot read the image {path}: {error}.") from error
     except Image.DecompressionBombError as error:
         limit = f"{MAX_PIXELS // 10**6} million pixels"
-        raise InputError(f"The picture {path} is larger than the limit of {limit}.") from error
+        raise InputError(f"The image {path} is larger than the limit of {limit}.") from error
     except Image.UnidentifiedImageError as error:
-        raise InputError(f"The picture {path} is corrupt, or not a picture.") from error
+        raise InputError(f"The image {path} is corrupt, or not an image.") from error
     except (OSError, SyntaxError, ValueError, EOFError) as error:
         cause = getattr(error, "strerror", None) or f"it is corrupt ({str(error).strip()})"
-        raise InputError(f"Cannot read the picture {path}: {cause}.") from error
+        raise InputError(f"Cannot read the image {path}: {cause}.") from error
 
 
 def _load(path: Path, size: tuple[int, int] | None, upright: bool) -> Image.Image:

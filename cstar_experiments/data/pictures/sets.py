@@ -32,7 +32,7 @@ def first_pictures(
     if not place.exists():
         source = "" if dataset.path else _SOURCES.get(dataset.name, "") + " "
         raise InputError(
-            f"{place} does not exist. {source}Put {count} pictures there, give another folder "
+            f"{place} does not exist. {source}Put {count} images there, give another folder "
             "with dataset.path=, or use dataset=photos, which needs no download."
         )
     files = [place] if place.is_file() else picture_files(place)
@@ -45,5 +45,5 @@ def _check_enough(where: str, found: int, count: int) -> None:
     if found < count:
         advice = f"Set submodels={found}." if found else "Subfolders are not searched."
         raise InputError(
-            f"{where} holds {found} of the {count} pictures needed, one per sub-model. {advice}"
+            f"{where} holds {found} of the {count} images needed, one per sub-model. {advice}"
         )

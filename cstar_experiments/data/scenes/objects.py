@@ -104,7 +104,7 @@ def find_objects(path: Path, count: int) -> list[Path]:
 
 
 def object_views(source: Path | int, resolution: int, cache: Path) -> tuple[str, Path, list[str]]:
-    """An object's name, its folder of views, and what was passed over in making them.
+    """An object's name, its folder of views, and what was ignored in making them.
 
     `source` is a path, or a built-in chair's number.
     """

@@ -34,7 +34,7 @@ def describe_scenes(scenes: Sequence[Scene]) -> str:
     for name, remark in remarks[:SHOWN]:
         parts.append(f"{name}: {remark}" if len(scenes) > 1 else remark)
     if rest := remarks[SHOWN:]:
-        parts.append(f"and {counted(len(rest), 'more object')} with changes or parts passed over")
+        parts.append(f"and {counted(len(rest), 'more object')} with changes or parts ignored")
     return " ".join("; ".join(parts).split()) + "."
 
 
@@ -103,7 +103,7 @@ def _remark(scene: Scene) -> str:
     if scene.train.resampled or scene.test.resampled:
         phrases.append("resampled to one camera")
     if scene.passed_over:
-        phrases.append(f"passed over {', '.join(scene.passed_over)}")
+        phrases.append(f"ignored {', '.join(scene.passed_over)}")
     return ", ".join(phrases)
 
 

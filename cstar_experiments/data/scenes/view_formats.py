@@ -86,7 +86,7 @@ def _read_srn(folder: Path) -> Capture:
         else:
             absent.append(f"rgb/{name}")
     if absent and not frames:
-        raise InputError(f"{folder}: none of its pictures is there, such as '{absent[0]}.png'.")
+        raise InputError(f"{folder}: none of its images is there, such as '{absent[0]}.png'.")
     return Capture(*_split_frames(frames, folder), _SRN_DEPTHS, _absent_note(absent))
 
 
@@ -162,7 +162,7 @@ def _read_transforms_file(path: Path) -> _TransformsFile:
         names, path, downscaled=all("w" in camera.numbers for camera in cameras)
     )
     if not pictures:
-        raise InputError(f"{path}: none of its pictures is there, such as '{names[0]}'.")
+        raise InputError(f"{path}: none of its images is there, such as '{names[0]}'.")
     views = [
         (name, Frame(pictures[name], pose, camera) if name in pictures else None)
         for name, pose, camera in zip(names, poses, cameras, strict=True)
@@ -238,7 +238,7 @@ def _split_by_lists(file: _TransformsFile) -> tuple[list[Frame], list[Frame], li
     )
     if not (fitted and held):
         purpose = "hold out" if fitted else "fit"
-        raise InputError(f"{file.path}: its lists of file names leave no picture to {purpose}.")
+        raise InputError(f"{file.path}: its lists of file names leave no image to {purpose}.")
     note = f"{counted(len(rest), 'view')} in neither the training nor the test list"
     return fitted, held, [note] if rest else []
 

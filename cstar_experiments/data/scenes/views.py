@@ -72,7 +72,7 @@ def read_views(frames: list[Frame], resolution: int) -> Views:
         cause = "sees 90° or more from its axis" if first.fisheye else "folds back on itself"
         raise InputError(
             f"{frames[0].picture}: with its k1 to k4, p1 and p2, the lens {cause} within the "
-            "picture's central square. Check them and fl_x, or undistort the pictures."
+            "image's central square. Check them and fl_x, or undistort the images."
         )
     return Views(np.stack(pictures), poses, squares[0])
 

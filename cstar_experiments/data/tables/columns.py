@@ -43,7 +43,7 @@ class Columns:
     missing: Sequence[str] | None = None
     #: The names of a file without a header: with the target, and without it.
     headers: Sequence[Sequence[str]] = ()
-    #: `names` with the columns that were passed over, in the file's order.
+    #: `names` with the columns that were ignored, in the file's order.
     offered: Sequence[str] = ()
     #: `cells.VERSION` when the run was trained. Records that lack it have version 1.
     version: int = 1

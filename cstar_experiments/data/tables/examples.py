@@ -66,7 +66,7 @@ def read_tables(place: Path, files: Sequence[Path], keys: LabelledDataset) -> Ex
     layout = _input_columns(tables["train"], keys, remarks)
     for table in list(tables.values())[1:]:
         if extra := [name for name in table.frame.columns if not tables["train"].find(name)]:
-            remarks.append(f"passed over {listed(extra)} (not among the training columns)")
+            remarks.append(f"ignored {listed(extra)} (not among the training columns)")
     if classes:
         positions = {split: y.astype(int) for split, y in targets.items()}
         targets, classes = as_classes(place, positions, classes)
@@ -133,7 +133,7 @@ def _labelled_tables(
             "them, or keep one with train in its name and one with test."
         )
     if unused := [file.name for file in files if [file] not in named.values()]:
-        remarks.append(f"passed over {listed(unused)}")
+        remarks.append(f"ignored {listed(unused)}")
     if all(file.suffix.lower() in PARQUET_SUFFIXES for file in files):
         for key in ("columns", "encoding"):
             if getattr(keys, key):
@@ -161,7 +161,7 @@ def _labelled_tables(
         if table.find(target) and table.labels(target)[1] not in ([], ["?"]):
             tables[split] = table
         else:
-            remarks.append(f"passed over {file.name}, which has no {target}")
+            remarks.append(f"ignored {file.name}, which has no {target}")
     remarks += dict.fromkeys(remark for table in tables.values() for remark in table.remarks)
     if any(table.decimal == "," for table in tables.values()):
         remarks.append("decimal commas")
@@ -215,7 +215,7 @@ def _kept_rows(
     for why, rows in lacking.items():
         if count := int((rows & kept).sum()):
             noun = "row" if split == "train" else f"{WORDS[split]} row"
-            remarks.append(f"passed over {number_of(count, noun)} {why}")
+            remarks.append(f"ignored {number_of(count, noun)} {why}")
         if not (kept := kept & ~rows).any():
             raise InputError(f"{table.source} has only rows {why}.")
     return kept
@@ -236,7 +236,7 @@ def _input_columns(table: Table, keys: LabelledDataset, remarks: list[str]) -> C
         by_kind.setdefault(kind, []).append(name)
     text = by_kind.pop("text", [])
     used = {*text, *by_kind.pop("numbers", [])}
-    remarks += [f"passed over {listed(names)} ({kind})" for kind, names in by_kind.items()]
+    remarks += [f"ignored {listed(names)} ({kind})" for kind, names in by_kind.items()]
     if by_kind.keys() & {"counters", "identifiers"}:
         remarks.append("dataset.keep makes an input of such a column")
     if not used:

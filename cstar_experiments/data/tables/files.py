@@ -143,7 +143,7 @@ def _read_delimited(path: Path, reading: Reading) -> Table:
         frame = frame.loc[[bool(lines[number - 1].strip(" ")) for number in frame.index]]
     table = _with_decimal_mark(path, _within_header(path, frame, header), reading, header.separator)
     if header.titles:
-        table.remarks = [f"passed over {number_of(header.titles, 'line')} above the header"]
+        table.remarks = [f"ignored {number_of(header.titles, 'line')} above the header"]
     return table
 
 
@@ -172,8 +172,9 @@ def _within_header(path: Path, frame: Any, header: Header) -> Any:
     last, is_filled = frame.columns[-1], frame.iloc[:, -1].str.strip() != ""
     if header.separator == " " and not is_filled.all():
         raise InputError(
-            f"{path}, row {is_filled.idxmin()}: spaces part the cells, and this row has fewer than "
-            "others. Mark empty cells with NA, and put quotes round those that hold a space."
+            f"{path}, row {is_filled.idxmin()}: spaces separate the cells, and this row has "
+            "fewer than others. Mark empty cells with NA, and put quotes round those that hold "
+            "a space."
         )
     if last == _unnamed(len(frame.columns) - 1) and is_filled.any():
         raise InputError(
@@ -233,7 +234,7 @@ def without_footer(table: Table) -> Table:
     if len(frame.columns) > 2:
         at_foot = np.logical_and.accumulate(is_bare[::-1])[::-1]
         if notes := int((kept & at_foot).sum()):
-            remark = f"passed over {number_of(notes, 'line')} below the rows"
+            remark = f"ignored {number_of(notes, 'line')} below the rows"
             table, kept = replace(table, remarks=[*table.remarks, remark]), kept & ~at_foot
     if not kept.any():
         raise InputError(f"{table.source} has no rows below its header.")
@@ -277,7 +278,7 @@ def without_totals(table: Table, labelled_only: bool = False) -> Table:
         is_total = sums > max(1, len(pairs) / 2)
     if not is_total:
         return table
-    remark = f"passed over the totals in row {last.name}"
+    remark = f"ignored the totals in row {last.name}"
     return replace(table, frame=table.frame.iloc[:-1], remarks=[*table.remarks, remark])
 
 

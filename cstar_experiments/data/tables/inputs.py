@@ -80,7 +80,7 @@ class TableInputs:
                     ticked.append(name)
                 else:
                     numbers[name] = values
-        remarks += [f"passed over {listed(each)} ({why})" for why, each in passed.items() if each]
+        remarks += [f"ignored {listed(each)} ({why})" for why, each in passed.items() if each]
         names = [name for name in self.layout.names if name in {*categories, *numbers, *ticked}]
         if useless := [name for name in self.kept if name not in names]:
             raise InputError(

@@ -21,7 +21,7 @@ Weights = dict[str, Array]
 class Layer:
     """A dense or convolution layer, without its weights.
 
-    Its inputs are sub-models × batch × units, with a picture's axes before the units if it has any.
+    Its inputs are sub-models × batch × units, with an image's axes before the units if it has any.
     """
 
     submodels: int

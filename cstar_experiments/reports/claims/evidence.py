@@ -223,8 +223,8 @@ CLAIMS = (
         "the full net's average accuracy minus the block-diagonal one's, in Table 3",
         _related_tasks,
     ),
-    Claim("Pictures are learned better", ("image2d",), _PSNR, _BETTER, *_IN_DECIBELS),
-    Claim("Pictures are learned faster", ("image2d",), _FEWER, _FASTER, *_IN_STEPS),
+    Claim("Images are learned better", ("image2d",), _PSNR, _BETTER, *_IN_DECIBELS),
+    Claim("Images are learned faster", ("image2d",), _FEWER, _FASTER, *_IN_STEPS),
     Claim("Chairs are learned better", ("table5",), _PSNR, _BETTER, *_IN_DECIBELS),
     Claim("Chairs are learned faster", ("table5",), _FEWER, _FASTER, *_IN_STEPS),
     Claim(

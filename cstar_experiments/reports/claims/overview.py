@@ -47,7 +47,7 @@ def overview(records: Sequence[Record]) -> Iterator[Table | Figure]:
         notes.append("The hubs are on Kuzushiji-MNIST.")
     if errors:
         drawn.append(partial(_errors, errors=errors))
-        notes.append("The rotated digits are a stand-in: MNIST as we turned it.")
+        notes.append("The rotated digits are a stand-in: MNIST as we rotated it.")
     rows_of_panels = 2 if len(drawn) == 4 else 1
     figure, axes = panels("The main results", rows_of_panels, len(drawn) // rows_of_panels)
     for panel, draw in zip(axes.flat, drawn, strict=True):

@@ -30,7 +30,7 @@ LABELS = {
 
 def functions(records: Sequence[Record]) -> Iterator[Table | Figure]:
     for variant, nets in _nets(records):
-        title = variant.title("Test accuracy on turned digits")
+        title = variant.title("Test accuracy on rotated digits")
         low, high = variant.shared["interval"]
         trained = np.linspace(low, high, variant.shared["submodels"])
         z = variant.shared["z"]

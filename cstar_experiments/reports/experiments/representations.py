@@ -87,7 +87,7 @@ def training(
                 for label, run in runs.items()
             }
             columns = [*(f"Step {steps[point]:,}" for point in points), "Ground truth"]
-            title = variant.title(f"{name}: the first picture during training")
+            title = variant.title(f"{name}: the first image during training")
             yield Figure(title, image_grid(title, strips, columns), [_seeds(runs), *notes])
 
 
@@ -100,10 +100,10 @@ def fitted(
     """
     own = [record for record in records if record.settings["dataset"] != counterpart]
     for variant, cells in _groups(own or records, dataset):
-        headers = ["Picture", *_headers(cells)]
-        title = variant.title(f"{name}: PSNR of each picture")
+        headers = ["Image", *_headers(cells)]
+        title = variant.title(f"{name}: PSNR of each image")
         yield Table(title, headers, _psnr_rows(cells), [PSNR_SPREAD, *variant.notes(CALIBRATED)])
-        yield from _side_by_side(variant, cells, f"{name}: the pictures after training")
+        yield from _side_by_side(variant, cells, f"{name}: the images after training")
 
 
 def table5(records: Sequence[Record]) -> Iterator[Table]:

@@ -56,7 +56,7 @@ def rotations(records: Sequence[Record]) -> Iterator[Table | Figure]:
                     else None,
                 ]
             )
-        name = "pictures" if dataset == "custom" else label("dataset", dataset)
+        name = "images" if dataset == "custom" else label("dataset", dataset)
         title = variant.title(f"Test error on rotated {name}, in percent")
         headers = ["Net", "Channels", "Parameters", "Epochs", "Dropout", "Ours", "Published"]
         source = [SOURCE] if published else []

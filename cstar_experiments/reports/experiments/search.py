@@ -20,8 +20,8 @@ SEARCHED = ("init", "lr", *REGULARISERS)
 #: The keys by which a search shortens a trial.
 LENGTH = ("steps", "curve_points", "warmup_steps")
 NOTES = (
-    "Each row is one trial's score at its best validation point, on the search's own seed. A "
-    "picture has nothing held out, so its score is that of the fit.",
+    "Each row is one trial's score at its best validation checkpoint, on the search's own seed. An "
+    "image has nothing held out, so its score is that of the fit.",
     "A trial is chosen if a finished run has its settings. One that diverged is not listed.",
 )
 
@@ -48,7 +48,7 @@ def search(records: Sequence[Record]) -> Iterator[Table]:
         minutes = sum(record.provenance["seconds"] for record in runs) / 60
         notes = [*NOTES, *caveats(runs, "init=calibrated was fitted to the paper's accuracies.")]
         notes.append(f"{len(runs)} trials, {minutes:,.1f} minutes.")
-        yield Table(title, ["Cell", "Steps", *keys, "Score", "Chosen"], rows, notes)
+        yield Table(title, ["Configuration", "Steps", *keys, "Score", "Chosen"], rows, notes)
 
 
 def _rows(arm: Variant, keys: Sequence[str], metric: str, chosen: set) -> Iterator[list[Cell]]:

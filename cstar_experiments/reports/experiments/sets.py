@@ -27,7 +27,7 @@ def sets(records: Sequence[Record]) -> Iterator[Table]:
             ("r2", "R²") if "target" in variant.records[0].details else ("accuracy",) * 2
         )
         rows = [_row(cell, metric) for cell in sorted(variant.cells, key=_name)]
-        headers = ["Net", "Width", "Parameters", "Rate", "Step, ms", f"Test {score}"]
+        headers = ["Net", "Width", "Parameters", "Learning rate", "Step, ms", f"Test {score}"]
         notes = [SPREAD, TIME, *variant.notes()]
         if (readings := variant.records[0].details.get("summed_readings")) is not None:
             notes.insert(0, f"Adding up the digits that the CNN reads has an R² of {readings:.3f}.")

@@ -194,7 +194,8 @@ def _shares(settings: Settings) -> Iterator[Figure]:
         figure.colorbar(image, ax=axes, shrink=0.5, label="Share of the shared layer")
         note = (
             "For the first seed. A row is a sub-model, whose shares sum to 1 in each layer. Under "
-            "turns and labels, rows are sorted by their group j mod 4, which the net is not told."
+            "shift=turns and shift=labels, rows are sorted by their group j mod 4, which the net "
+            "is not told."
         )
         yield Figure(title, figure, [note])
 
@@ -257,7 +258,7 @@ def shared_pictures(records: Sequence[Record]) -> Iterator[Table | Figure]:
             for net, cell in cells.items()
         ]
         headers = ["Net", "Width", "Parameters", "lr", "PSNR in dB", "Lead over the first row"]
-        title = variant.title("Pictures fitted together")
+        title = variant.title("Images fitted together")
         notes = [f"{ARM_SPREAD} {LEAD}", RULE, f"{TIME}.", *variant.notes()]
         yield Table(title, [*headers, "Seconds"], rows, notes)
         if runs := runs_with_images(

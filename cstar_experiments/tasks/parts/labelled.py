@@ -135,8 +135,7 @@ def read_splits(
     data = splits.first
     if not takes_tables and (data.target or data.groups or data.are_measurements):
         raise InputError(
-            "This experiment takes pictures in classes, with no groups, but read "
-            f"{splits.summary()}"
+            f"This experiment takes images in classes, with no groups, but read {splits.summary()}"
         )
     if data.target and settings.loss == "cross_entropy":
         raise InputError(
@@ -144,7 +143,7 @@ def read_splits(
             "loss=squared or loss=huber, or dataset.predict=classes."
         )
     if settings.augment and min(data.shape[:2]) == 1:
-        raise InputError(f"augment moves pictures, but the items have shape {data.shape}.")
+        raise InputError(f"augment is for images, but the items have shape {data.shape}.")
     return splits
 
 

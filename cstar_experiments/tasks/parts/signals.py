@@ -92,7 +92,7 @@ class FieldModel(ModelPart):
         self.items, self.samples = items, samples
         self.frequencies = np.array(stored["frequencies"])
         if s.model.build:
-            raise InputError("Pictures and chairs take model=cstar or skips, and none of yours.")
+            raise InputError("Images and chairs take model=cstar or skips, and none of yours.")
         units = (2 * self.frequencies.shape[1], *[s.width] * (s.depth - 1), outputs)
         coupling = coupling_of(s)
         mlp = mlp_named(s.model.name, coupled=coupling is not None)
@@ -147,7 +147,7 @@ class FieldModel(ModelPart):
         if not np.array_equal(source.get("frequencies", ()), self.frequencies):
             raise InputError(
                 "init_from names a run with other Fourier features, to which its weights are "
-                "fitted. Give this run the same frequencies; those of pictures follow the seed."
+                "fitted. Give this run the same frequencies; those of images follow the seed."
             )
 
     def prepare(self, params: Params) -> Any:
@@ -212,7 +212,7 @@ def picture_bytes(settings: SignalSettings, further: int = 0) -> int:
 
 
 def require_room(size: int) -> None:
-    require(size, "Pictures of this size", "Lower resolution or submodels")
+    require(size, "Images of this size", "Lower resolution or submodels")
 
 
 def digest(arrays: Iterable[np.ndarray]) -> str:

@@ -34,8 +34,8 @@ def net_count(settings: Any, data_sets: int) -> int:
 class SubsetData(DataPart):
     """Each sub-model has a subset of its own. A batch is (inputs, labels): nets × items × ….
 
-    Images get balanced `subsets`, as in the paper. A table, values, groups and lopsided classes get
-    `shares` of all rows, in which the classes are as common as they are.
+    Images get balanced `subsets`, as in the paper. A table, values, groups and imbalanced classes
+    get `shares` of all rows, in which the classes are as common as they are.
 
     Args:
         images: The size of each balanced subset, in the place of `train_size`.
