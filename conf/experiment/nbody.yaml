@@ -20,11 +20,11 @@ lr: ${oc.select:rates.${model.name},5e-3} # Falls to zero by a cosine
 warmup_steps: 50
 clip_norm: 1
 weight_decay: 4e-5
-steps: 12000
+steps: ${oc.select:derived.clouds.steps,12000} # Fewer on a small file of your own
 batch_size: 100
 val_size: null # The published 2,000 systems; of your own clouds, a tenth
 keep_best: true
-curve_points: 12
+curve_points: ${oc.select:derived.clouds.curve_points,12}
 
 own_data_grid: {} # The benchmark's would cut a user's clouds to its sizes, and hide their scalars
 grid:

@@ -14,8 +14,8 @@ from cstar_experiments.algebras.matrices import MAX_SIZE
 from cstar_experiments.config.arguments import group_files
 from cstar_experiments.config.components import algebra_record, settings_from
 from cstar_experiments.config.compose import Composed
-from cstar_experiments.config.function_files import function_defaults
 from cstar_experiments.config.keys import CHOICES
+from cstar_experiments.config.own_files import cloud_defaults, function_defaults
 from cstar_experiments.config.tables import default_coupling, defaults_for
 from cstar_experiments.config.values import hints, names, validated, values_of
 from cstar_experiments.data.edge_lists import numbered_edges, read_edges
@@ -26,6 +26,7 @@ from cstar_experiments.errors import InputError
 from cstar_experiments.records.record import read_record
 from cstar_experiments.records.weights import run_folder
 from cstar_experiments.settings import Options, Search, Training, default_data_dir
+from cstar_experiments.tasks.parts.clouds import CloudSettings
 from cstar_experiments.tasks.parts.function_data import FunctionMapSettings
 from cstar_experiments.tasks.parts.labelled import LabelledSettings
 from cstar_experiments.tasks.parts.models import coupling_class
@@ -165,7 +166,7 @@ def _with_derived(
 ) -> tuple[Composed, Sequence[str]]:
     """The config with its derived values, and the data's groups in the order of their sub-models.
 
-    It reads labelled data or functions at `dataset.path`, and no other data.
+    It reads labelled data, functions or clouds at `dataset.path`, and no other data.
     """
     cfg, settings_type = composed.config, composed.task_class.settings_type
     path, raw = cfg.dataset.get("path"), dict(composed.raw)
@@ -188,6 +189,9 @@ def _with_derived(
         if issubclass(settings_type, FunctionMapSettings):
             with suppress(InputError):
                 derived["functions"] = function_defaults(composed, path)
+        if issubclass(settings_type, CloudSettings):
+            with suppress(InputError):
+                derived["clouds"] = cloud_defaults(path)
         if _borrows_a_name(composed, is_named_right):
             raw["dataset"] = raw["dataset"] | {"name": "custom"}
     if examples and issubclass(settings_type, LabelledSettings):

@@ -125,7 +125,12 @@ class CloudModel(ModelPart):
             mask=jnp.ones((1, 2), bool),
             targets={},
         )
-        return self.net.init(key, *self._inputs(two_points))
+        variables = self.net.init(key, *self._inputs(two_points))
+        if self.settings.dataset.path and isinstance(self.net, ParticleNet):
+            # It then starts at the trivial answer, which on a noisy file may be the best one.
+            weights = variables["params"]
+            weights["readout"] = jax.tree.map(jnp.zeros_like, weights["readout"])
+        return variables
 
     def loss(self, params: Params, batch: Batch, key: Array) -> Array:
         found, errors = self._predictions(params, batch), []

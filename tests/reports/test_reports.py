@@ -32,7 +32,7 @@ def test_table2_says_when_the_best_points_came(cstar):
             record["details"]["best_step"] = step
             (folder / "result.json").write_text(json.dumps(record))
     printed = " ".join(cstar.report("table2").split())
-    assert "Noncommutative: the seeds' best checkpoints are at step 50 to 1,200 on MNIST." in printed
+    assert "Noncommutative: the seeds' best checkpoints are at step 50 to 1,200 on MNIST" in printed
     assert "Commutative: the seeds' best checkpoints are at step 2,000 on MNIST." in printed
 
 

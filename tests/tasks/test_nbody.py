@@ -134,6 +134,15 @@ def test_copies_stay_on_one_side_so_noise_scores_at_chance(cstar):
     assert record.metrics["loss"] < 0.2 and record.metrics["relative_mse"] > 0.8
 
 
+@pytest.mark.slow
+def test_a_small_file_starts_at_the_trivial_answer_and_is_validated_every_ten_steps(cstar):
+    run = composed_run("experiment=nbody", saved("own.npz", clouds()), "width=2", "depth=1")
+    assert (run.config["steps"], run.config["curve_points"]) == (1000, 100)
+    weights = jax.jit(run.task.parts.model.init)(jax.random.key(0))["params"]
+    assert not any(leaf.any() for leaf in jax.tree.leaves(weights["readout"]))
+    assert weights["embedding"]["kernel"].all()
+
+
 def test_three_ways_to_give_clouds_of_different_sizes_agree():
     padded = clouds(6)
     mask = ~np.isnan(padded["positions"][..., 0])

@@ -30,6 +30,8 @@ CHARGED_ENCODING = CloudEncoding(
 )
 #: Of a user's clouds, the shares that are held out where the file has no such split.
 TEST_SHARE, VAL_SHARE = 0.2, 0.1
+#: Added to the revision of runs on a file, whose net starts with a readout of zero.
+FILE_REVISION = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,5 +164,6 @@ def _read_splits(s: CloudSettings, path: Path) -> tuple[dict[str, Clouds], DataI
         fingerprints={s.dataset.name: clouds.fingerprint()},
         notes=notes,
         summary=" ".join([read, *remarks, *notes]),
+        extra_revision=FILE_REVISION,
     )
     return {name: clouds.take(own) for name, own in rows.items()}, info

@@ -1,9 +1,10 @@
-"""The defaults for a user's file of functions, which may be small and noisy."""
+"""The defaults for a user's file of functions or of point clouds, which may be small and noisy."""
 
 from pathlib import Path
 from typing import Any
 
 from cstar_experiments.config.compose import Composed
+from cstar_experiments.data.clouds.files import read_clouds
 from cstar_experiments.data.functions.files import read_pairs
 from cstar_experiments.records.record import read_record
 from cstar_experiments.records.weights import run_folder
@@ -13,6 +14,9 @@ VAL_SHARE = 0.15
 EPOCH_STEPS, USUAL_BATCH = 4, 32
 #: Each is a chance to stop before the net has fitted the noise.
 CURVE_POINTS = 50
+#: Clouds train for about the n-body benchmark's 400 epochs, within these numbers of steps.
+STEPS_PER_CLOUD, FEWEST_STEPS, MOST_STEPS = 3, 1000, 12000
+CLOUD_CURVE_POINTS = 100
 
 
 def function_defaults(composed: Composed, path: Path) -> dict[str, Any]:
@@ -31,3 +35,9 @@ def function_defaults(composed: Composed, path: Path) -> dict[str, Any]:
         "batch_size": max(1, min(batch_size, USUAL_BATCH)),
         "curve_points": CURVE_POINTS,
     }
+
+
+def cloud_defaults(path: Path) -> dict[str, Any]:
+    """The values of `derived.clouds`: the net is validated before it can overfit a small file."""
+    steps = STEPS_PER_CLOUD * len(read_clouds(path))
+    return {"steps": max(FEWEST_STEPS, min(steps, MOST_STEPS)), "curve_points": CLOUD_CURVE_POINTS}
