@@ -71,7 +71,7 @@ class ShiftedData(DataPart):
         self.shift = Shift(settings.shift, settings.submodels, shape, classes)
         if self.shift.turning and shape[0] != shape[1]:
             raise InputError(
-                f"shift={settings.shift} rotates square images, but the items have shape "
+                f"shift={settings.shift} rotates square images, but the examples have shape "
                 f"{shape}. Set dataset.resolution, or pass shift=none or shift=labels."
             )
 

@@ -152,7 +152,9 @@ class ShallowModel(ModelPart):
 
     def outputs(self, params: Params, raw: Any) -> np.ndarray:
         if (x := numbers(raw)).shape[1:] != self.settings.shape:
-            raise InputError(f"This run takes items of shape {self.settings.shape}; got {x.shape}.")
+            raise InputError(
+                f"This run takes examples of shape {self.settings.shape}; got {x.shape}."
+            )
         return in_chunks(self.function(params), x.astype(np.float32), CURVE_ITEMS)[None]
 
     def predictor(self, params: Params) -> Predictor:

@@ -45,8 +45,8 @@ def _check_items(task: Task, folder: Path) -> None:
     digests = task.item_digests()
     if digests and (count := np.isin(digests[1], _trained_items(folder)).sum()):
         raise InputError(
-            f"The run that init_from names has trained on {count:,} of the items that this one "
-            "would score. Give this run test and validation items that are new to it."
+            f"The run that init_from names has trained on {count:,} of the examples that this one "
+            "would score. Give this run test and validation examples that are new to it."
         )
 
 

@@ -33,7 +33,7 @@ TINY = ("experiment=table1", "scale=smoke")
         ("train_size=601 submodels=61", r"61 sub-models"),
         ("train_size=900", r"train_size is 900, but must be from 50 to 600"),
         ("batch_size=81", r"only 80 training images per sub-model"),
-        ("val_size=600", r"mnist has only 600 items"),
+        ("val_size=600", r"mnist has only 600 examples"),
         ("dataset.path=absent", r"There is no absent"),
         ("width=100000 depth=4", r"parameters and needs about [\d,.]+ GB of memory"),
         ("submodels=1000000000", r"sub-models|submodels|limit"),

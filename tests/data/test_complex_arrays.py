@@ -67,7 +67,7 @@ def test_a_net_learns_from_phases_and_predicts_on_complex_arrays(cstar):
     for wrong, message in [
         (new * 1e4, "These values reach"),
         (new + complex(0, np.nan), "finite numbers"),
-        (np.stack([new.real, new.imag], -1), "takes items of shape"),
+        (np.stack([new.real, new.imag], -1), "takes examples of shape"),
     ]:
         with pytest.raises(InputError, match=message):
             net.predict(wrong)

@@ -152,7 +152,7 @@ def test_raw_values_are_scaled_and_resized_as_in_training(cstar):
     [
         (lambda x: x / 255, "reach 1, but the run's training data was on a scale of 0 to 255"),
         (lambda x: 256.0 * x, "on a scale of 0 to 255"),
-        (lambda x: x[:, :20], r"takes items of shape \(28, 28, 1\)"),
+        (lambda x: x[:, :20], r"takes examples of shape \(28, 28, 1\)"),
         (lambda x: x[0], "one after another on the first axis"),
         (lambda x: np.nan * x, "finite"),
     ],

@@ -212,5 +212,5 @@ def test_a_warm_start_on_an_edited_file_scores_no_function_that_its_source_saw(c
     keys = *keys, f"init_from={source.folder}"
     assert composed_run(*keys, *running_integrals(tmp_path / "same.npz"))
     seen = np.load(tmp_path / "old.npz")["x_train"][:16]
-    with pytest.raises(InputError, match="has trained on 16 of the items"):
+    with pytest.raises(InputError, match="has trained on 16 of the examples"):
         composed_run(*keys, *running_integrals(tmp_path / "new.npz", x_test=seen))

@@ -266,7 +266,7 @@ def _target_values(source: object, targets: Mapping[str, np.ndarray]) -> dict[st
         raise InputError(f"dataset.predict is values, but the labels in {source} are names.")
     values = {split: y.reshape(len(y), -1).astype(float) for split, y in targets.items()}
     if len({y.shape[1] for y in values.values()}) > 1:
-        raise InputError(f"In {source}, the splits differ in their number of targets per item.")
+        raise InputError(f"In {source}, the splits differ in their number of targets per example.")
     return values
 
 
@@ -275,7 +275,7 @@ def _checked_pair(
 ) -> tuple[np.ndarray, np.ndarray]:
     if not 2 <= items.ndim <= 4 or items.dtype.kind not in "buifc" or not items.size:
         raise InputError(
-            f"{what} must be numbers with 2 to 4 axes, one item per row; it has shape "
+            f"{what} must be numbers with 2 to 4 axes, one example per row; it has shape "
             f"{items.shape} and type {items.dtype}."
         )
     if labels.ndim not in (1, 2) or len(labels) != len(items) or not labels.size:
@@ -302,7 +302,7 @@ def _class_labels(what: str, labels: np.ndarray) -> np.ndarray:
     if labels.ndim == 2:
         if not (np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all()):
             raise InputError(
-                f"{what} has {labels.shape[1]} labels for each item, which are not one-hot. To "
+                f"{what} has {labels.shape[1]} labels for each example, which are not one-hot. To "
                 "predict each as a number, pass dataset.predict=values."
             )
         return labels.argmax(1)
@@ -326,8 +326,8 @@ def channel_axis(source: object, shape: Sequence[int]) -> str:
     if first == middle != last or last < min(first, middle):
         return "last"
     raise InputError(
-        f"The items in {source} have shape {tuple(shape)}, and their channels could be on either "
-        "end. Say which with dataset.channels=first or dataset.channels=last."
+        f"The examples in {source} have shape {tuple(shape)}, and their channels could be on "
+        "either end. Say which with dataset.channels=first or dataset.channels=last."
     )
 
 

@@ -66,7 +66,7 @@ class Inputs:
         if self.mean and self.scale:
             rows = (images.reshape(len(images), -1) - np.array(self.mean)) / np.array(self.scale)
             if (far := (abs(rows) > FARTHEST).any(1)).any():
-                raise InputError(f"Item {far.argmax()} lies far beyond the training values.")
+                raise InputError(f"Example {far.argmax()} lies far beyond the training values.")
             return rows.astype(np.float32, "C").reshape(images.shape)
         divisor = self.divisor or 255
         if not self.eight_bit:
@@ -123,7 +123,7 @@ class Inputs:
             if items.shape[1:] == self.shape or can_be_resized:
                 return items
         raise InputError(
-            f"This run takes items of shape {self.shape}, one after another on the first "
+            f"This run takes examples of shape {self.shape}, one after another on the first "
             f"axis; the array has shape {raw.shape}."
         )
 
@@ -226,7 +226,7 @@ def arranged(
     items = np.expand_dims(items, {2: (1, 3), 3: (3,), 4: ()}[items.ndim])
     if shape and items.shape[1 : len(shape) + 1] != tuple(shape):
         raise InputError(
-            f"dataset.shape is {list(shape)}, but the items in {source} have shape "
+            f"dataset.shape is {list(shape)}, but the examples in {source} have shape "
             f"{list(items.shape[1:])}. Only rows take a shape; dataset.resolution resizes."
         )
     return items

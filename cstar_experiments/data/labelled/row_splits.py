@@ -118,7 +118,7 @@ def divide_rows(
     if not len(test):
         if len(train) < 3:
             raise InputError(
-                f"{examples.source} has too few labelled items to split: {len(train)}."
+                f"{examples.source} has too few labelled examples to split: {len(train)}."
             )
         test = choose("test", train, max(1, len(train) // ROWS_PER_TEST_ROW))
         train = np.setdiff1d(train, test, assume_unique=True)
@@ -126,7 +126,7 @@ def divide_rows(
         count = val_size(len(train)) if callable(val_size) else count_of(val_size, len(train))
         if count >= len(train):
             raise InputError(
-                f"val_size takes {count}, but {examples.source} has only {len(train)} items to "
+                f"val_size takes {count}, but {examples.source} has only {len(train)} examples to "
                 "train on."
             )
         val = choose("val", train, count)
@@ -156,7 +156,7 @@ def _choose_scored_rows(
     chosen = sample(strata, count, order, None if bundles is None else bundles[rows], allowed)
     if not len(chosen):
         raise InputError(
-            f"{examples.source} has too few different items to hold out a {WORDS[split]} split, "
+            f"{examples.source} has too few different examples to hold out a {WORDS[split]} split, "
             "and still train on every class and group."
         )
     return rows[chosen]

@@ -34,7 +34,7 @@ class Target:
         """Fits the scaling to the training targets, rows × outputs. Refuses a constant target."""
         name, varies = scaling.of_columns(source, "targets", train), np.ptp(train, axis=0) > 0
         if not (varies.all() if name == "columns" else varies.any()):
-            raise InputError(f"In {source}, the target is the same for all training items.")
+            raise InputError(f"In {source}, the target is the same for all training examples.")
         return cls(*moments(train, name))
 
     def standard(self, values: np.ndarray) -> np.ndarray:

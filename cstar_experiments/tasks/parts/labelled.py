@@ -143,7 +143,7 @@ def read_splits(
             "loss=squared or loss=huber, or dataset.predict=classes."
         )
     if settings.augment and min(data.shape[:2]) == 1:
-        raise InputError(f"augment is for images, but the items have shape {data.shape}.")
+        raise InputError(f"augment is for images, but the examples have shape {data.shape}.")
     return splits
 
 

@@ -18,7 +18,7 @@ from cstar_experiments.training.task import Predictor, chosen
 def answers(outputs: np.ndarray, target: Target | None) -> np.ndarray:
     """A net's outputs, sub-models × items × outputs, as scores or as values in their units."""
     if (overflown := ~np.isfinite(outputs).all((0, 2))).any():
-        raise InputError(f"Item {overflown.argmax()} is so large that the net overflows.")
+        raise InputError(f"Example {overflown.argmax()} is so large that the net overflows.")
     return target.in_units(outputs) if target else outputs
 
 

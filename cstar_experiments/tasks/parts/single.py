@@ -71,7 +71,7 @@ class SingleData(DataPart):
                     f"train_size is {size}, but there are only {len(train)} images to train on."
                 )
             if size < len(train):
-                remarks.append(f"The net trains on {size:,} of the training items.")
+                remarks.append(f"The net trains on {size:,} of the training examples.")
             train = splits.sample(train, size)
         if splits.first.inputs.mean and len(train) < settings.batch_size:
             # A table is often smaller than a batch, which then holds its rows more than once.

@@ -124,12 +124,12 @@ class SubsetData(DataPart):
     def _size_remarks(self, sizes: Sequence[int]) -> list[str]:
         """How many items are trained on, where that is not each of them once."""
         if self.settings.partition == "shared":
-            return [f"All sub-models train on the same {sizes[0]:,} of the training items."]
+            return [f"All sub-models train on the same {sizes[0]:,} of the training examples."]
         if sum(sizes) == sum(len(part.train) for part in self.sets):
             return []
         is_balanced = not self.shares and self.settings.partition != "dirichlet"
         how = ", equally many of each class" if is_balanced else ""
-        return [f"The sub-models train on {sum(sizes):,} of the training items{how}."]
+        return [f"The sub-models train on {sum(sizes):,} of the training examples{how}."]
 
 
 class _RarestClass(NamedTuple):
