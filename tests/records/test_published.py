@@ -26,7 +26,6 @@ TYPED = {
     "sharing": "shift partition submodels",
     "table1": "submodels width",
     "table4": "train_size lr",
-    "table5": "density",  # The changelog lists this default as corrected.
     "universality": "width",
 }
 
