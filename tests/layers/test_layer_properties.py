@@ -196,7 +196,7 @@ def test_the_linear_layers_are_finite(dtype):
 
 def test_the_first_documented_net_has_finite_gradients_on_a_black_picture():
     names = documented("layers", "# Layers")
-    pictures = np.array(names["pictures"])
+    pictures = np.array(names["images"])
     pictures[0] = 0
     gradients = jit(jax.grad(lambda v: names["Net"]().apply(v, pictures).sum()))(names["variables"])
     assert all(np.isfinite(leaf).all() and leaf.any() for leaf in jax.tree.leaves(gradients))
