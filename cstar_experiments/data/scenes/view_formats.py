@@ -275,7 +275,7 @@ def _split_frames(
 
 
 def _absent_note(names: list[str]) -> list[str]:
-    return [f"{counted(len(names), 'absent picture')} ({first_few(names, 3)})"] if names else []
+    return [f"{counted(len(names), 'absent image')} ({first_few(names, 3)})"] if names else []
 
 
 def _pictures_by_name(folder: Path) -> dict[str, Path]:
