@@ -181,8 +181,8 @@ def _best_steps(variant: Variant) -> Iterator[str]:
                 ends = " to ".join(f"{step:,}" for step in sorted({steps[0], steps[-1]}))
                 spans.append(f"{ends} on {label('dataset', dataset)}")
         if spans:
-            steps = "; ".join(spans)
-            yield f"{label('algebra', net)}: the seeds' best checkpoints are at step {steps}."
+            joined = "; ".join(spans)
+            yield f"{label('algebra', net)}: the seeds' best checkpoints are at step {joined}."
 
 
 def table3_blocks(settings: Mapping[str, Any]) -> dict[str, Any]:
