@@ -22,7 +22,7 @@ clip_norm: 1
 weight_decay: 4e-5
 steps: ${oc.select:derived.clouds.steps,12000} # Fewer on a small file of your own
 batch_size: 100
-val_size: null # The published 2,000 systems; of your own clouds, a tenth
+val_size: null # The published 2,000 systems; of your own clouds, a tenth, or more of a small file
 keep_best: true
 curve_points: ${oc.select:derived.clouds.curve_points,12}
 

@@ -97,7 +97,7 @@ def test_random_rotations_turn_each_cloud_with_its_targets_and_mirror_none():
 @pytest.mark.slow
 def test_a_users_clouds_train_load_and_predict_equivariantly(cstar):
     record = cs.run(*OWN, saved("own.npz", clouds()), "steps=600", "width=6", "method=auto")
-    assert "86 train, 10 val, 24 test clouds of 2 to 5 points" in cstar.errors()
+    assert "66 train, 30 val, 24 test clouds of 2 to 5 points" in cstar.errors()
     assert record.metrics["relative_mse"] < 0.1 and record.objective == "val_relative_mse"
     assert record.metrics["rotated_mse"] == pytest.approx(record.metrics["mse"], rel=1e-3)
 

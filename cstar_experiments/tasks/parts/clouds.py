@@ -30,6 +30,8 @@ CHARGED_ENCODING = CloudEncoding(
 )
 #: Of a user's clouds, the shares that are held out where the file has no such split.
 TEST_SHARE, VAL_SHARE = 0.2, 0.1
+#: With fewer validation clouds, a checkpoint that has fitted noise often wins by chance.
+ENOUGH_VAL = 30
 #: Added to the revision of runs on a file, whose net starts with a readout of zero.
 FILE_REVISION = 1
 
@@ -40,7 +42,7 @@ class CloudSettings(Settings):
     steps: Count
     batch_size: Count
     train_size: Count | None
-    #: None takes the data's own validation split, or else `VAL_SHARE`.
+    #: None takes the data's own validation split, or else `VAL_SHARE`, and more of a small file.
     val_size: CountOrShare | None
     test_size: Count | None
     #: Whether each step turns each of its clouds by a random rotation.
@@ -144,7 +146,10 @@ def _read_splits(s: CloudSettings, path: Path) -> tuple[dict[str, Clouds], DataI
         if name not in split and size:
             # Copies of a cloud have one digest, and so stay on one side.
             pool = np.random.default_rng(0).permutation(np.unique(digests[split == "train"]))
-            split[(split == "train") & np.isin(digests, pool[: count_of(size, len(pool))])] = name
+            count = count_of(size, len(pool))
+            if name == "val" and s.val_size is None:
+                count = max(count, min(ENOUGH_VAL, len(pool) // 3))
+            split[(split == "train") & np.isin(digests, pool[:count])] = name
     rows = {name: np.flatnonzero(split == name) for name in SPLITS if name in split}
     offered = len(rows.get("train", ()))
     if offered < (s.train_size or 1):
