@@ -25,10 +25,21 @@ def main(argv: Sequence[str] | None = None) -> None:
     with stopping_at_once():
         import hydra
 
-        from cstar_experiments.config.arguments import CONFIGS, explained, prepared, set_environment
+        from cstar_experiments.config.arguments import (
+            CONFIGS,
+            MULTIRUN,
+            explained,
+            prepared,
+            set_environment,
+        )
+        from cstar_experiments.sweeps.forking import start_server
 
         set_environment()
+        # A program that passes its own arguments may go on to other sweeps, with other settings.
+        if argv is None and {*MULTIRUN} & {*sys.argv}:
+            start_server(sys.argv[1:])
         from cstar_experiments.sweeps.job import job
+
     repeat_swallowed_stops()
     gc.freeze()
     gc.enable()

@@ -30,7 +30,10 @@ def python(code, **options):
             {"hydra", "omegaconf", "wandb", "tensorflow_datasets", "matplotlib"},
         ),
         ("from cstar_experiments.cli.report import all_reports; all_reports()", {"jax"}),
-        ("import cstar_experiments.sweeps.job", {"wandb", "tensorflow_datasets"}),
+        (
+            "import cstar_experiments.sweeps.job",
+            {"wandb", "tensorflow_datasets", "scipy.interpolate"},
+        ),
     ],
 )
 def test_imports_stay_light(code, absent):

@@ -15,19 +15,20 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any, TextIO
 
+import numpy as np
+import psutil
 from filelock import BaseFileLock, FileLock, Timeout
 from joblib.externals.loky import get_reusable_executor
 
 from cstar_experiments import temporary
 from cstar_experiments.records.record import is_running
+from cstar_experiments.sweeps.forking import NO_BARS, NUMPY_THREADS
 from cstar_experiments.training.signals import exit_on
 
 #: Names a folder with one file per worker's share of the GPUs, called after their numbers.
 SLOTS = "CSTAR_GPU_SLOTS"
-#: By these, XLA and NumPy's libraries choose their numbers of threads.
-THREADS = ("PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-#: tqdm reads this as the default of `disable`.
-NO_BARS = "TQDM_DISABLE"
+#: XLA reads the first when it opens the CPU.
+THREADS = ("PJRT_NPROC", *NUMPY_THREADS)
 STOPS = (signal.SIGINT, signal.SIGTERM)
 SAVE_SECONDS = 120
 #: A worker holds it while it has a job.
@@ -82,7 +83,8 @@ def end_all() -> None:
 
 def start_up() -> dict[str, Any]:
     """The arguments with which `joblib.Parallel` prepares each worker of this process's sweep."""
-    return {"initializer": _start_worker, "initargs": (os.getpid(),)}
+    limits = {name: os.environ[name] for name in THREADS if name in os.environ}
+    return {"initializer": _start_worker, "initargs": (os.getpid(), limits)}
 
 
 @contextmanager
@@ -110,18 +112,23 @@ def in_worker() -> Iterator[None]:
         _ignore_stops()
 
 
-def _start_worker(sweep: int) -> None:
+def _start_worker(sweep: int, thread_limits: dict[str, str]) -> None:
     """If the process `sweep` is killed, this worker saves its job, if it has one, and ends."""
 
     def watch() -> None:
-        while os.getppid() == sweep:
-            time.sleep(0.5)
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(sweep)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
         if not _BUSY.acquire(blocking=False):
             os.kill(os.getpid(), signal.SIGTERM)
             _BUSY.acquire(timeout=SAVE_SECONDS)
         os._exit(128 + signal.SIGTERM)
 
     _ignore_stops()
+    # A fork has the variables and the random state of its server.
+    os.environ.update(thread_limits)
+    np.random.seed()
     threading.Thread(target=watch, daemon=True).start()
     gc.disable()  # Until JAX is imported, as in `cstar-train`.
     if SLOTS in os.environ:

@@ -4,7 +4,9 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
+from importlib.util import find_spec
 
 import numpy as np
 import psutil
@@ -170,18 +172,26 @@ def test_a_killed_job_stops_no_other(cstar, launcher):
 
 
 @pytest.mark.slow
-def test_workers_save_and_end_when_their_sweep_is_killed(cstar):
+@pytest.mark.parametrize(
+    ("send", "number"), [(os.kill, signal.SIGKILL), (os.killpg, signal.SIGTERM)]
+)
+def test_workers_save_and_end_when_their_sweep_is_killed(cstar, send, number):
     keys = (
         "steps=100000000",
         "curve_points=100000",
         "hydra/launcher=joblib",
         "hydra.launcher.n_jobs=2",
     )
-    process = cstar.start("-m", *RUN[:3], "algebra=matrix", "seed=0,1", *keys)
+    process = cstar.start(
+        "-m", *RUN[:3], "algebra=matrix", "seed=0,1", *keys, start_new_session=True
+    )
     wait_for(
         lambda: sum(p.stat().st_size > 0 for p in cstar.runs.glob("*/history.jsonl")) == 2, process
     )
-    process.kill()
+    children = psutil.Process(process.pid).children()
+    forks = [fork for child in children for fork in child.children()]
+    send(process.pid, number)
     process.communicate(timeout=120)  # The workers hold its output open.
     assert len(list(cstar.runs.glob("*/checkpoints/[0-9]*"))) == 2
     assert not any(map(is_running, cstar.runs.iterdir()))
+    assert len(forks) == (2 if sys.platform == "linux" and not find_spec("jax_plugins") else 0)

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from cstar_experiments.data.functions.gaps import GapFiller
 from cstar_experiments.data.functions.pairs import Domain, Grid, Pairs, Sites
 from cstar_experiments.errors import InputError
 
@@ -162,6 +161,9 @@ class Encoding:
 
     def on_grid(self, sites: Sites, values: np.ndarray, method: str) -> np.ndarray:
         """Applies a method of `GapFiller` to each channel of each function."""
+        # Imported late: SciPy's interpolation would slow the start of every other experiment.
+        from cstar_experiments.data.functions.gaps import GapFiller
+
         grid, (count, *_, channels) = self.grid_for(sites), values.shape
         if sites.grid and not np.isnan(values).any():
             return np.zeros_like(values) if method == "distances" else values

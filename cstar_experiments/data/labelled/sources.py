@@ -5,9 +5,11 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache, partial
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from filelock import FileLock
 
 from cstar_experiments import temporary
@@ -67,12 +69,17 @@ def locate(dataset: LabelledDataset, data_dir: Path) -> Source:
 def read_source(source: Source) -> Examples:
     """Reads the examples. The result is cached and shared, so do not change its arrays."""
     if source.path is None:
-        from sklearn.datasets import load_digits
-
-        digits = load_digits()
-        return array_examples("scikit-learn's digits", {"train": (digits.images, digits.target)})
+        return _digits()
     with _reading(source.path):
         return read_path(source.path, source.keys)
+
+
+def _digits() -> Examples:
+    """Reads scikit-learn's file directly, since importing it would take a second."""
+    file = distribution("scikit-learn").locate_file("sklearn/datasets/data/digits.csv.gz")
+    rows = np.loadtxt(str(file), delimiter=",")
+    images, labels = rows[:, :-1].reshape(-1, 8, 8), rows[:, -1].astype(int)
+    return array_examples("scikit-learn's digits", {"train": (images, labels)})
 
 
 @contextmanager
