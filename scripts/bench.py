@@ -7,11 +7,12 @@ import pkgutil
 import subprocess
 import sys
 from collections import defaultdict
+from itertools import groupby
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
 
 import benchmarks
-from benchmarks.harness import RELEASE, Measured, Row, Unavailable, measure
+from benchmarks.harness import RELEASE, Group, Measured, Row, Unavailable, measure
 from cstar_experiments.errors import RunError, unknown, without_traceback
 from cstar_experiments.reports.formats import as_text
 from cstar_experiments.reports.items import Figure, Table
@@ -19,6 +20,7 @@ from cstar_experiments.reports.plots import panels
 from cstar_experiments.reports.writing import write
 
 Scores = list[tuple[Row, Measured, Measured]]
+Line = list[str | None]
 HEADERS = ("Work", "Beside", "Ours", "Theirs", "Ratio", "Target", "Peak GB", "First call, s")
 NOTES = (
     "Ratio is their time over ours: the median of interleaved samples, then their range.",
@@ -74,26 +76,51 @@ def all_rows() -> list[Row]:
 
 
 def table(scores: Scores) -> Table:
-    lines = []
-    for row, ours, theirs in scores:
-        ratios = [b / a for a, b in zip(ours.seconds, theirs.seconds, strict=True)]
-        target = None
-        if row.target is not None:
-            missed = ", missed" if median(ratios) < row.target else ""
-            target = f"{row.target:g}{missed}"
-        lines.append(
-            [
-                row.work,
-                row.baseline.label,
-                _time(median(ours.seconds)),
-                _time(median(theirs.seconds)),
-                f"{_ratio(median(ratios))} ({_ratio(min(ratios))}–{_ratio(max(ratios))})",
-                target,
-                f"{ours.peak_bytes / 1e9:.1f} / {theirs.peak_bytes / 1e9:.1f}",
-                f"{ours.first_call:.1f} / {theirs.first_call:.1f}",
-            ]
-        )
+    lines: list[Line] = []
+    for group, members in groupby(scores, lambda score: score[0].group):
+        together = list(members)
+        lines += _summary(group, together) if group else [_line(*own) for own in together]
     return Table("Benchmarks", HEADERS, lines, NOTES)
+
+
+def _line(row: Row, ours: Measured, theirs: Measured) -> Line:
+    ratios = _ratios(ours, theirs)
+    return [
+        row.work,
+        row.baseline.label,
+        _time(median(ours.seconds)),
+        _time(median(theirs.seconds)),
+        _with_range(median(ratios), ratios),
+        _target(row.target, median(ratios)),
+        f"{ours.peak_bytes / 1e9:.1f} / {theirs.peak_bytes / 1e9:.1f}",
+        f"{ours.first_call:.1f} / {theirs.first_call:.1f}",
+    ]
+
+
+def _summary(group: Group, scores: Scores) -> list[Line]:
+    ratios = [median(_ratios(ours, theirs)) for _, ours, theirs in scores]
+    mean, (row, ours, theirs) = geometric_mean(ratios), scores[ratios.index(min(ratios))]
+    work = f"{len(scores)} {group.work}: the geometric mean, and the range"
+    overall = _with_range(mean, ratios), _target(group.mean_target, mean)
+    worst = row._replace(work=f"The worst of them: {row.work}", target=group.worst_target)
+    return [
+        [work, row.baseline.label, None, None, *overall, None, None],
+        _line(worst, ours, theirs),
+    ]
+
+
+def _ratios(ours: Measured, theirs: Measured) -> list[float]:
+    return [b / a for a, b in zip(ours.seconds, theirs.seconds, strict=True)]
+
+
+def _with_range(middle: float, ratios: list[float]) -> str:
+    return f"{_ratio(middle)} ({_ratio(min(ratios))}–{_ratio(max(ratios))})"
+
+
+def _target(target: float | None, reached: float) -> str | None:
+    if target is None:
+        return None
+    return f"{target:g}, missed" if reached < target else f"{target:g}"
 
 
 def plot(scores: Scores) -> list[Figure]:

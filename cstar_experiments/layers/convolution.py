@@ -14,8 +14,13 @@ from jax import Array
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from cstar_experiments.layers.convolution_costs import (
+    cheapest,
+    mirrors_input_gradient,
+    mirrors_kernel_gradient,
+)
 from cstar_experiments.layers.tiled import route
-from cstar_experiments.layers.tilings import Axis, cheapest
+from cstar_experiments.layers.tilings import Axis
 from cstar_experiments.layers.tracing import (
     has_symbolic_shape,
     is_in_shard_map,
@@ -29,8 +34,8 @@ X, W, Y = range(3)
 
 class Plan(NamedTuple):
     axes: tuple[Axis, ...]
-    #: As `tilings.cheapest` gives them, or None to ask it.
-    tiles: tuple[int, ...] | None
+    #: The numbers of the axes with minimal filtering, or None to ask `cheapest`.
+    filtered: tuple[int, ...] | None
     #: JAX's default when the call was traced, which may have ended by the time it is compiled.
     precision: str | None
 
@@ -47,26 +52,23 @@ def suits_tiles(x: Array) -> bool:
 
 
 def by_tiles(
-    x: Array, w: Array, axes: tuple[Axis, ...], tiles: tuple[int, ...] | None = None
+    x: Array, w: Array, axes: tuple[Axis, ...], filtered: tuple[int, ...] | None = None
 ) -> Array:
     """The convolutions (stack, batch, *space, out), by tiles on a CPU and by XLA elsewhere.
 
     x is (stack, batch, *space, in) and w is (stack, *window, in, out), of one floating-point type.
     """
-    plan = Plan(axes, tiles, jax.default_matmul_precision.value)
+    plan = Plan(axes, filtered, jax.default_matmul_precision.value)
     return _convolution.bind(x, w, wanted=Y, plan=plan)
 
 
 def by_xla(x: Array, w: Array, axes: tuple[Axis, ...]) -> Array:
     """As `by_tiles`, with one `conv_general_dilated` for each entry of the stack."""
-    spans = [(a.outputs - 1) * a.stride + (a.taps - 1) * a.dilation + 1 for a in axes]
     return _each_by_xla(
         x,
         w,
         window_strides=[a.stride for a in axes],
-        padding=[
-            (a.before, max(s - a.inputs - a.before, 0)) for a, s in zip(axes, spans, strict=True)
-        ],
+        padding=[(a.before, max(a.after, 0)) for a in axes],
         rhs_dilation=[a.dilation for a in axes],
     )
 
@@ -110,24 +112,36 @@ def _on_cpu(a: Array, b: Array, wanted: int, plan: Plan) -> Array:
     shapes.insert(wanted, _shape(a, b, wanted, plan))
     if any(0 in shape for shape in shapes):
         return jnp.zeros(shapes[wanted], a.dtype)
-    tiles = plan.tiles or cheapest(plan.axes, shapes[X][1], *shapes[W][-2:])
-    untiled = (0,) * len(tiles)
-    if jnp.finfo(a.dtype).bits < 32:  # The transforms would cost these their few digits.
-        tiles = untiled
+    batch, (inputs, outputs) = shapes[X][1], shapes[W][-2:]
+    mirror = plan._replace(axes=tuple(axis.mirrored() for axis in plan.axes))
+    if wanted == X and mirrors_input_gradient(plan.axes, inputs, outputs):
+        return _on_cpu(b, _reversed(a), Y, mirror)
+    if wanted == W and mirrors_kernel_gradient(plan.axes, inputs, outputs):
+        return _reversed(_on_cpu(b, a, W, mirror))
+    filtered = plan.filtered
+    if filtered is None:
+        filtered = cheapest(plan.axes, batch, inputs, outputs)
+    # The transforms would cost half precision its few digits.
+    if wanted == X or jnp.finfo(a.dtype).bits < 32:
+        filtered = ()
 
-    def by(tiles: tuple[int, ...]) -> Callable[[Array, Array], Array]:
-        tiled = route(plan.axes, tiles, *shapes[W][-2:])
+    def by(filtered: tuple[int, ...]) -> Callable[[Array, Array], Array]:
+        tiled = route(plan.axes, filtered, inputs, outputs)
         return (tiled.by_inputs, tiled.by_kernel, tiled.outputs)[wanted]
 
     def one(a: Array, b: Array) -> Array:
-        if wanted == W or tiles == untiled:
-            return by(tiles)(a, b)
+        if wanted == W or not filtered:
+            return by(filtered)(a, b)
         # Minimal filtering adds taps together, so an input would get past a mask's zero.
-        kernel = a if wanted == X else b
-        return jax.lax.cond((kernel == 0).any(), by(untiled), by(tiles), a, b)
+        return jax.lax.cond((b == 0).any(), by(()), by(filtered), a, b)
 
     with jax.default_matmul_precision(plan.precision):
         return one(a[0], b[0])[None] if len(a) == 1 else jax.lax.map(lambda ab: one(*ab), (a, b))
+
+
+def _reversed(w: Array) -> Array:
+    """The kernels of the mirrored convolutions."""
+    return jnp.flip(w, range(1, w.ndim - 2)).mT
 
 
 def _elsewhere(a: Array, b: Array, wanted: int, plan: Plan) -> Array:

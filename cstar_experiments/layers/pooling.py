@@ -13,8 +13,8 @@ from cstar_experiments.algebras.numerics import length, widened
 from cstar_experiments.layers.corrections import correction_applies
 from cstar_experiments.layers.operands import checked_input
 from cstar_experiments.layers.plane_groups import asymmetry, moves_pixels
-from cstar_experiments.layers.tiled import unfused
 from cstar_experiments.layers.tracing import is_in_shard_map, on_any_mesh
+from cstar_experiments.layers.unfolding import unfused
 from cstar_experiments.layers.windows import Padding, Sizes, Window
 
 #: Windows up to this length are compared place by place in the program.

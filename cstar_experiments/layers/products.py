@@ -15,8 +15,8 @@ from jax.lax import optimization_barrier
 from jaxtyping import Array, Inexact
 
 from cstar_experiments.algebras import Algebra, AlgebraError, BlockDiagonal
-from cstar_experiments.algebras.splitting import Splitting
-from cstar_experiments.layers.tilings import Axis, cheapest, cost
+from cstar_experiments.layers.convolution_costs import cost, layer_work
+from cstar_experiments.layers.tilings import Axis
 from cstar_experiments.layers.tracing import wants_plain_operations
 
 Linear = Callable[[Array, Array], Array]
@@ -153,29 +153,9 @@ def choose_method(
     split = algebra.splitting
     if axes and jax.default_backend() == "cpu":
         batch = positions // math.prod(axis.inputs for axis in axes)
-        return _choose_for_tiles(algebra, axes, batch, *kernel_shape[-2:])
+        sizes = axes, batch, kernel_shape[-2], kernel_shape[-1]
+        return min(("literal", "fourier"), key=lambda own: cost(layer_work(algebra, own, *sizes)))
     by_table = algebra.dim**2 * weights * (positions + _MOVE)
     by_blocks = split.products * weights * positions
     by_blocks += elements * algebra.dim * (split.transform_cost + _MOVE)
-    return "fourier" if by_blocks < by_table else "literal"
-
-
-def _choose_for_tiles(
-    algebra: Algebra, axes: tuple[Axis, ...], batch: int, inputs: int, outputs: int
-) -> str:
-    """Tiles leave fewer products to save, and a splitting's narrow blocks gain less from them."""
-
-    def least(size: int, items: int) -> float:
-        sizes = items, size * inputs, size * outputs
-        return cost(axes, cheapest(axes, *sizes), *sizes)
-
-    weights = math.prod(axis.taps for axis in axes) * inputs * outputs
-    elements = weights + batch * math.prod(axis.inputs for axis in axes) * inputs
-    elements += batch * math.prod(axis.outputs for axis in axes) * outputs
-    by_blocks = float(elements * algebra.dim * algebra.splitting.transform_cost)
-    for block in algebra.splitting.blocks:
-        stack = Splitting([block]).products // block.size**3
-        by_blocks += stack * least(block.size, block.size * batch)
-        by_blocks += stack * block.size**2 * elements * 1.5 * _MOVE
-    by_table = least(algebra.dim, batch) + algebra.dim**2 * weights * _MOVE
     return "fourier" if by_blocks < by_table else "literal"

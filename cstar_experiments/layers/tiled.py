@@ -5,72 +5,132 @@ Arrays are one convolution's: x (batch, *space, in), w (*window, in, out), y (ba
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
-from itertools import product
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.lax import optimization_barrier
 
-from cstar_experiments.algebras.transforms import combine
-from cstar_experiments.layers.tilings import Axis, tiling
+from cstar_experiments.layers.tilings import TILE, Axis, minimal_filter
+from cstar_experiments.layers.unfolding import fold, unfold, unfused
 
 #: The batch is taken in chunks whose tiles are about this large, so that they stay in the cache.
 CHUNK_BYTES = 2**22
-#: Offsets of rows to gather, and the axes of the result along which they vary.
-Term = tuple[np.ndarray, tuple[int, ...]]
+#: Chunks with filtering are so many times as large, since each point's product is a small part.
+FILTERED_CHUNK = 4
 
 
 class Tiled:
-    """A convolution by tiles of `tiles` outputs along each axis; see `tilings.tiling`.
+    """A convolution by minimal filtering along the `filtered` axes, and by im2col along the others.
+
+    Filtering turns it into several smaller convolutions, one for each *point*; see `tilings`. The
+    points stay separate arrays: XLA is slow to stack them, and runs their products side by side.
 
     `outputs` computes y. `by_inputs` and `by_kernel` take y's cotangent, and return the gradients
     with respect to x and w.
     """
 
-    def __init__(self, axes: Sequence[Axis], tiles: Sequence[int]) -> None:
-        reads, writes, b, a, g = zip(*map(tiling, axes, tiles), strict=True)
-        self._x = _Tiles([axis.inputs for axis in axes], reads, b)
-        self._y = _Tiles([axis.outputs for axis in axes], writes, a)
-        self._kernel = [matrix for matrix in g if matrix is not None]
-        self._window = [axis.taps for axis in axes]
+    def __init__(self, axes: Sequence[Axis], filtered: Sequence[int]) -> None:
+        self._axes = axes
+        self._filters = {number: minimal_filter(axes[number].taps) for number in filtered}
+        #: Of each point's convolution.
+        self._inner = [
+            axis.of_points() if number in filtered else axis for number, axis in enumerate(axes)
+        ]
+        self._rows = math.prod(axis.outputs for axis in self._inner)
 
     def outputs(self, x: Array, w: Array) -> Array:
-        points = self._points(w)
-        return self._each(lambda x: self._y.collect(self._x.spread(x) @ points), x, w)
+        kernels = self._kernel_points(w)
+
+        def convolve(x: Array) -> Array:
+            return self._joined(list(map(jnp.dot, self._input_points(x), kernels)))
+
+        return self._each(convolve, x, w)
 
     def by_inputs(self, w: Array, y: Array) -> Array:
-        points = self._points(w).mT
-        return self._each(lambda y: self._x.collect(self._y.spread(y) @ points), y, w)
+        """Without filtering. To filter, take the `outputs` over the axes' `Axis.mirrored`."""
+        transposed = w.reshape(-1, w.shape[-1]).T
+        return self._each(lambda y: fold(y.reshape(-1, y.shape[-1]) @ transposed, self._axes), y, w)
 
     def by_kernel(self, x: Array, y: Array) -> Array:
         channels = x.shape[-1], y.shape[-1]
         count, size = self._chunks(x, *channels)
 
-        def part(number: Array | int) -> Array:
+        def part(number: Array | int) -> list[Array]:
             start = jnp.minimum(number * size, len(x) - size)
             some_x, some_y = (jax.lax.dynamic_slice_in_dim(a, start, size) for a in (x, y))
             if len(x) % size:  # The last chunk overlaps the one before.
                 new = start + jnp.arange(size) >= number * size
                 some_y = jnp.where(jnp.expand_dims(new, range(1, y.ndim)), some_y, 0)
-            return jnp.einsum("pti,pto->pio", self._x.spread(some_x), self._y.spread(some_y))
+            pairs = zip(self._input_points(some_x), self._output_points(some_y), strict=True)
+            return [jnp.einsum("ri,ro->io", *pair) for pair in pairs]
 
-        total = _summed(part, count)
-        return _transformed([m.T for m in self._kernel], total).reshape(*self._window, *channels)
+        kernel = jax.ShapeDtypeStruct((*(axis.taps for axis in self._axes), *channels), x.dtype)
+        return jax.linear_transpose(self._kernel_points, kernel)(_summed(part, count))[0]
 
-    def item_size(self, inputs: int, outputs: int) -> int:
-        """How many numbers the tiles of one image take, with these numbers of channels."""
-        points = self._x.size if self._kernel else 1
-        return self._x.tiles * (self._x.size * inputs + points * outputs)
+    def chunks_per_image(self, inputs: int, outputs: int) -> float:
+        """How many chunks the points of one image fill in float32, with so many channels."""
+        if all(axis.is_pointwise for axis in self._axes):
+            return 0  # The image is its own matrix.
+        points = math.prod(len(own.of_inputs) for own in self._filters.values())
+        taps = math.prod(axis.taps for axis in self._inner)
+        chunk = CHUNK_BYTES * (FILTERED_CHUNK if self._filters else 1)
+        return 4 * points * self._rows * (taps * inputs + outputs) / chunk
 
-    def _points(self, w: Array) -> Array:
-        inputs, outputs = w.shape[-2:]
-        if not self._kernel:
-            return w.reshape(1, -1, outputs)
-        return _transformed(self._kernel, w).reshape(-1, inputs, outputs)
+    def _kernel_points(self, w: Array) -> list[Array]:
+        points = [w]
+        for number, own in self._filters.items():
+            taps = [jnp.split(point, point.shape[number], number) for point in points]
+            points = [_sum_of(row, parts) for parts in taps for row in own.of_kernel]
+        return [point.reshape(-1, w.shape[-1]) for point in points]
+
+    def _input_points(self, x: Array) -> list[Array]:
+        widths = [(axis.before, axis.after) for axis in self._axes]
+        # `unfold` skips the inputs past the last window, which saves a copy.
+        if self._filters or any(before or after > 0 for before, after in widths):
+            x = _padded(x, widths)
+        matrices = {number: own.of_inputs for number, own in self._filters.items()}
+        return [unfold(point, self._inner) for point in self._spread(x, matrices)]
+
+    def _output_points(self, y: Array) -> list[Array]:
+        matrices = {number: own.of_outputs for number, own in self._filters.items()}
+        return [point.reshape(-1, y.shape[-1]) for point in self._spread(y, matrices)]
+
+    def _spread(self, a: Array, matrices: dict[int, np.ndarray]) -> list[Array]:
+        """Applies each filtered axis's matrix (points, positions) to the positions of its tiles."""
+        if not matrices:
+            return [a]
+        missing = [
+            -axis.outputs % TILE if n in matrices else 0 for n, axis in enumerate(self._axes)
+        ]
+        points = [unfused(partial(_padded, widths=[(0, count) for count in missing]), a)]
+        for number, matrix in matrices.items():
+            end = TILE * (self._inner[number].outputs - 1) + 1
+            positions = [
+                [
+                    jax.lax.slice_in_dim(point, at, at + end, TILE, 1 + number)
+                    for at in range(matrix.shape[1])
+                ]
+                for point in points
+            ]
+            points = [_sum_of(row, parts) for parts in positions for row in matrix]
+        return points
+
+    def _joined(self, products: list[Array]) -> Array:
+        """The outputs, from each point's matrix product."""
+        space = [axis.outputs for axis in self._inner]
+        points = [product.reshape(-1, *space, product.shape[-1]) for product in products]
+        for number, own in reversed(self._filters.items()):
+            count, axis = len(own.of_outputs), 1 + number
+            groups = [points[start : start + count] for start in range(0, len(points), count)]
+            tiles = [
+                jnp.stack([_sum_of(row, group) for row in own.of_outputs.T], axis + 1)
+                for group in groups
+            ]
+            points = [jax.lax.collapse(tile, axis, axis + 2) for tile in tiles]
+        return points[0][:, *(slice(axis.outputs) for axis in self._axes)]
 
     def _each(self, function: Callable[[Array], Array], a: Array, w: Array) -> Array:
         count, size = self._chunks(a, *w.shape[-2:])
@@ -87,23 +147,24 @@ class Tiled:
 
     def _chunks(self, a: Array, inputs: int, outputs: int) -> tuple[int, int]:
         """The number of chunks into which the batch is cut, and the images in each."""
-        item = a.dtype.itemsize * self.item_size(inputs, outputs)
+        if not (share := self.chunks_per_image(inputs, outputs)):
+            return 1, len(a)
         # Every chunk reads the whole kernel, which pays only with about as many rows as channels.
-        least = -(-min(inputs, outputs) // self._x.tiles)
-        count = -(-len(a) // max(int(CHUNK_BYTES / item), least))
+        least = -(-min(inputs, outputs) // self._rows)
+        count = -(-len(a) // max(int(1 / share), least))
         return count, -(-len(a) // count)
 
 
 class InStrips:
     """`Tiled` for images too large for a chunk, which computes `rows` rows of output at a time."""
 
-    def __init__(self, axes: Sequence[Axis], tiles: Sequence[int], rows: int) -> None:
+    def __init__(self, axes: Sequence[Axis], filtered: Sequence[int], rows: int) -> None:
         first, *rest = axes
-        span = (rows - 1) * first.stride + (first.taps - 1) * first.dilation + 1
+        span = first._replace(outputs=rows).span
         self._count = -(-first.outputs // rows)
         self._x = _Strips(first.inputs, span, rows * first.stride, first.before, self._count)
         self._y = _Strips(first.outputs, rows, rows, 0, self._count)
-        self._inner = Tiled([first._replace(inputs=span, outputs=rows, before=0), *rest], tiles)
+        self._inner = Tiled([first._replace(inputs=span, outputs=rows, before=0), *rest], filtered)
         self._is_read = first.is_read()
 
     def outputs(self, x: Array, w: Array) -> Array:
@@ -131,8 +192,8 @@ class _Strips(NamedTuple):
     number: int
 
     def reader(self, a: Array) -> Callable[[Any], Array]:
-        after = self._padded() - self.before - self.length
-        a = jnp.pad(a, [(0, 0), (self.before, after), *[(0, 0)] * (a.ndim - 2)])
+        after = self._padded_length() - self.before - self.length
+        a = _padded(a, [(self.before, after), *[(0, 0)] * (a.ndim - 3)])
         return lambda number: jax.lax.dynamic_slice_in_dim(a, number * self.step, self.span, 1)
 
     def summed(self, strip: Callable[[Any], Array]) -> Array:
@@ -142,163 +203,45 @@ class _Strips(NamedTuple):
             return jax.lax.dynamic_update_slice_in_dim(total, both, number * self.step, 1)
 
         like = jax.eval_shape(strip, 0)
-        zeros = jnp.zeros((like.shape[0], self._padded(), *like.shape[2:]), like.dtype)
+        zeros = jnp.zeros((like.shape[0], self._padded_length(), *like.shape[2:]), like.dtype)
         return jax.lax.fori_loop(0, self.number, add, zeros)[:, self.before :][:, : self.length]
 
-    def _padded(self) -> int:
+    def _padded_length(self) -> int:
         return max((self.number - 1) * self.step + self.span, self.before + self.length)
 
 
 def route(
-    axes: Sequence[Axis], tiles: Sequence[int], inputs: int, outputs: int
+    axes: Sequence[Axis], filtered: Sequence[int], inputs: int, outputs: int
 ) -> Tiled | InStrips:
     """`Tiled`, or `InStrips` if one image with these channels would overflow the cache."""
-    whole, tile = Tiled(axes, tiles), max(tiles[0], 1)
-    chunks = whole.item_size(inputs, outputs) * 4 / CHUNK_BYTES
+    whole = Tiled(axes, filtered)
+    chunks = whole.chunks_per_image(inputs, outputs)
+    if chunks <= 3:
+        return whole
     # Strips much thinner than the kernel would be mostly overlap.
     rows = max(axes[0].outputs / chunks, 2 * axes[0].taps * axes[0].dilation)
-    rows = tile * math.ceil(rows / tile)
-    return InStrips(axes, tiles, rows) if chunks > 3 and rows < axes[0].outputs else whole
+    rows = TILE * math.ceil(rows / TILE)
+    return InStrips(axes, filtered, rows) if rows < axes[0].outputs else whole
 
 
-def _summed(part: Callable[[Array | int], Array], count: int) -> Array:
+def _summed(part: Callable[[Array | int], Any], count: int) -> Any:
+    """The sum of `part(number)`, which is an array or a list of them."""
     if count == 1:
         return part(0)
-    like = jax.eval_shape(part, 0)
-    zero = jnp.zeros(like.shape, like.dtype)
-    return jax.lax.fori_loop(0, count, lambda number, total: total + part(number), zero)
+
+    def add(number: Array, total: Any) -> Any:
+        return jax.tree.map(jnp.add, total, part(number))
+
+    return jax.lax.fori_loop(0, count, add, jax.tree.map(jnp.zeros_like, jax.eval_shape(part, 0)))
 
 
-class _Tiles:
-    """Cuts a convolution's input or output into tiles, and applies Winograd's transform to each.
-
-    `spread` maps (batch, *space, channels) to (points, batch · tiles, channels), where a point is
-    one component of the transformed tile. Without a transform this is im2col, and the result is (1,
-    batch · tiles, positions in a tile · channels).
-    """
-
-    def __init__(
-        self, space: Sequence[int], places: Sequence[np.ndarray], matrices: Sequence
-    ) -> None:
-        """Each argument has an entry for every spatial axis.
-
-        Args:
-            space: The array's length.
-            places: A table (tiles, positions) of indices into the array, with −1 for padding.
-            matrices: The transform (points, positions), or None on every axis for im2col.
-        """
-        self._space, self._places = tuple(space), places
-        self._matrices = [matrix for matrix in matrices if matrix is not None]
-        self.tiles = math.prod(len(table) for table in places)
-        self.size = math.prod(table.shape[1] for table in places)
-        n = len(space)
-        # The axes of the gathered rows. Positions come first if they are to be transformed.
-        self._batch_axis = n if self._matrices else 0
-        first_place = 0 if self._matrices else n + 1
-        self._axes = [(self._batch_axis + 1 + axis, first_place + axis) for axis in range(n)]
-        pairs = zip(places, space, strict=True)
-        self._is_identity = not self._matrices and all(
-            np.array_equal(table, np.arange(length)[:, None]) for table, length in pairs
-        )
-
-    def spread(self, a: Array) -> Array:
-        batch, channels = len(a), a.shape[-1]
-        if self._is_identity:
-            return a.reshape(1, -1, channels)
-        item, *steps = _row_steps([batch, *self._space])
-        terms: list[Term] = [(item * np.arange(batch), (self._batch_axis,))]
-        terms += zip(map(np.multiply, steps, self._places), self._axes, strict=True)
-        rows = _gathered(a.reshape(-1, channels), terms)
-        if not self._matrices:
-            return rows.reshape(1, batch * self.tiles, -1)
-        return _transformed_by_sums(self._matrices, rows).reshape(-1, batch * self.tiles, channels)
-
-    def collect(self, points: Array) -> Array:
-        """The transpose of `spread`. To avoid a scatter, each position gathers its copies."""
-        batch = points.shape[1] // self.tiles
-        if self._is_identity:
-            return points.reshape(batch, *self._space, -1)
-        channels = points.shape[2] // (1 if self._matrices else self.size)
-        transposes = [matrix.T for matrix in self._matrices]
-        rows = _transformed_by_sums(transposes, points).reshape(-1, channels)
-        lengths = {self._batch_axis: batch}
-        for table, axes in zip(self._places, self._axes, strict=True):
-            lengths.update(zip(axes, table.shape, strict=True))
-        steps = _row_steps([lengths[axis] for axis in sorted(lengths)])
-        copies = [
-            _copies(table, length, steps[tile], steps[place])
-            for table, length, (tile, place) in zip(
-                self._places, self._space, self._axes, strict=True
-            )
-        ]
-        items = steps[self._batch_axis] * np.arange(batch)
-        parts = [
-            _gathered(rows, [(table, (axis,)) for axis, table in enumerate([items, *one])])
-            for one in product(*copies)
-        ]
-        return reduce(jnp.add, parts).reshape(batch, *self._space, channels)
+def _padded(a: Array, widths: Sequence[tuple[int, int]]) -> Array:
+    """With zeros before and after each spatial axis. A negative width cuts."""
+    every_axis = [(0, 0), *widths, (0, 0)]
+    return jax.lax.pad(a, jnp.zeros((), a.dtype), [(*pair, 0) for pair in every_axis])
 
 
-def _transformed(matrices: Sequence[np.ndarray], a: Array) -> Array:
-    """Multiplies the k-th axis of `a` by the k-th matrix. The caller reshapes the result."""
-    before = 1
-    for matrix in matrices:
-        rows, columns = matrix.shape
-        if not np.array_equal(matrix, np.eye(rows)):
-            stack = np.broadcast_to(matrix.astype(a.dtype), (before, rows, columns))
-            a = stack @ a.reshape(before, columns, -1)
-        before *= rows
-    return a
-
-
-def _transformed_by_sums(matrices: Sequence[np.ndarray], a: Array) -> Array:
-    """As `_transformed`, but skips the terms with a factor of zero, which would pass on NaN."""
-    before = 1
-    for matrix in matrices:
-        rows, columns = matrix.shape
-        if not np.array_equal(matrix, np.eye(rows)):
-            a = unfused(partial(combine, matrix, axis=1), a.reshape(before, columns, -1))
-        before *= rows
-    return a
-
-
-def _row_steps(shape: Sequence[int]) -> list[int]:
-    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-
-
-def _gathered(rows: Array, terms: Sequence[Term]) -> Array:
-    """The rows at the sum of the terms, and zeros where any of them is negative."""
-    rank = sum(len(axes) for _, axes in terms)
-    tables = [
-        np.moveaxis(np.expand_dims(table, tuple(range(table.ndim, rank))), range(table.ndim), axes)
-        for table, axes in terms
-    ]
-    outside = reduce(np.logical_or, [table < 0 for table in tables])
-    index = reduce(np.add, [table.clip(0) for table in tables]).astype(np.int32).ravel()
-
-    def gather(rows: Array) -> Array:
-        found = rows.at[index].get(mode="promise_in_bounds")
-        return jnp.where(outside.reshape(-1, 1), 0, found) if outside.any() else found
-
-    return unfused(gather, rows)
-
-
-def unfused(function: Callable[[Array], Array], a: Array) -> Array:
-    """`function(a)`, inside a branch that is always taken, so that XLA cannot fuse it.
-
-    XLA would fuse a gather with the reshaping after it, and then move one number at a time. It
-    drops optimisation barriers before it fuses, but it does not fuse across a branch.
-    """
-    like = jax.eval_shape(function, a)
-    always = optimization_barrier(True)
-    return jax.lax.cond(always, function, lambda _: jnp.zeros(like.shape, like.dtype), a)
-
-
-def _copies(table: np.ndarray, size: int, tile_step: int, place_step: int) -> np.ndarray:
-    """copies × size: for each of `size` places, the offsets of its copies in the tiles, or −1."""
-    found: list[list[int]] = [[] for _ in range(size)]
-    for (tile, place), source in np.ndenumerate(table):
-        if source >= 0:
-            found[source].append(tile * tile_step + place * place_step)
-    most = max(1, *map(len, found))
-    return np.array([offsets + [-1] * (most - len(offsets)) for offsets in found]).T
+def _sum_of(weights: np.ndarray, parts: Sequence[Array]) -> Array:
+    """Skips the parts with a weight of zero, which would pass on NaN."""
+    terms = [weight * part for weight, part in zip(weights.tolist(), parts, strict=True) if weight]
+    return sum(terms[1:], terms[0])

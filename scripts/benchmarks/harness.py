@@ -44,6 +44,14 @@ class Side(NamedTuple):
     environment: dict[str, str] = {}
 
 
+class Group(NamedTuple):
+    """Rows that the table shows as two lines: their ratios' geometric mean, and the worst row."""
+
+    work: str
+    mean_target: float
+    worst_target: float
+
+
 class Row(NamedTuple):
     """One comparison: some work, done by our code and by a baseline."""
 
@@ -56,6 +64,7 @@ class Row(NamedTuple):
     target: float | None = None
     #: An axis of the plot, "Sub-models" or "Group order", and this row's place along it.
     plot: tuple[str, int] | None = None
+    group: Group | None = None
 
 
 class Measured(NamedTuple):

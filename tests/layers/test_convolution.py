@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from cstar_experiments.algebras import Quaternion
+from cstar_experiments.algebras import Clifford, Quaternion
 from cstar_experiments.layers import convolution
 from cstar_experiments.layers.convolution import by_tiles, by_xla
-from cstar_experiments.layers.tilings import cheapest
+from cstar_experiments.layers.convolution_costs import cheapest, filterings
+from cstar_experiments.layers.products import choose_method
 from cstar_experiments.layers.windows import Window
 from cstar_experiments.nets import AlgebraConv
 
@@ -43,43 +44,77 @@ def passes(convolve, x, w, g):
 
 
 def seeded(seed):
-    """A convolution of one to three axes, and tiles that it allows."""
+    """A convolution of one to three axes, and some of those that can be filtered."""
     rng = np.random.default_rng(seed)
     n = 1 + seed % 3
 
     def draw(low, high):
         return rng.integers(low, high + 1, n).tolist()
 
-    tiled, size = seed % 2, draw(1, 5 if n < 3 else 3)
-    dilation = 1 if tiled else draw(1, 2)
+    size, dilation, strides = draw(1, 5 if n < 3 else 3), draw(1, 2), draw(1, 3 if n < 3 else 2)
+    if seed % 4:  # At stride 1 a gradient may be mirrored, and an axis filtered.
+        strides[: seed % 4] = [1] * min(seed % 4, n)
+    if seed % 2:
+        dilation[:2] = [1] * min(2, n)
     padding = ["SAME", "VALID", list(zip(draw(0, 3), draw(0, 3), strict=True))][seed // 2 % 3]
-    window = Window.of(size, draw(1, 3 if n < 3 else 2), padding, dilation)
+    window = Window.of(size, strides, padding, dilation)
     space = [
         (k - 1) * d + extra
         for k, d, extra in zip(size, window.dilation, draw(1, 12 // n), strict=True)
     ]
-    return window.axes(space), tuple(draw(1, 4)) if tiled else (0,) * n
+    axes = window.axes(space)
+    return axes, filterings(axes)[-1]
 
 
 @pytest.mark.parametrize(
     "seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 24))]
 )
 def test_every_route_agrees_with_plain_loops(seed, monkeypatch):
-    axes, tiles = seeded(seed)
-    monkeypatch.setattr("cstar_experiments.layers.tiled.CHUNK_BYTES", 1500 * 4 ** len(axes) // 4)
-    x, w, g = arrays(axes, stack=1 + seed % 5 // 4)
+    axes, filtered = seeded(seed)
+    monkeypatch.setattr("cstar_experiments.layers.tiled.CHUNK_BYTES", 100 * 4 ** len(axes))
+    x, w, g = arrays(axes, stack=1 + seed % 5 // 4, outputs=(2, 3, 10)[seed // 3 % 3])
     with jax.enable_x64():
-        found = passes(lambda x, w: by_tiles(x, w, axes, tiles), x, w, g)
+        found = passes(lambda x, w: by_tiles(x, w, axes, filtered), x, w, g)
     for ours, expected in zip(found, by_loops(x, w, g, axes), strict=True):
         assert_allclose(ours, expected, rtol=0, atol=1e-10, strict=True)
+
+
+@pytest.mark.parametrize("padding", [0, 4], ids=["none", "beyond the kernel"])
+def test_a_mirrored_gradient_takes_any_padding_in_strips(monkeypatch, padding):
+    axes = Window.of(3, 1, padding).axes([41])
+    monkeypatch.setattr("cstar_experiments.layers.tiled.CHUNK_BYTES", 64)
+    x, w, g = arrays(axes, batch=2)
+    found = passes(lambda x, w: by_tiles(x, w, axes, (0,)), x, w, g)
+    for ours, expected in zip(found, by_loops(x, w, g, axes), strict=True):
+        assert_allclose(ours, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("algebra", "features", "taps", "method", "filtered"),
+    [
+        (Quaternion(), 1, 3, "literal", ()),
+        (Quaternion(), 16, 3, "literal", (0, 1)),
+        (Quaternion(), 16, 5, "literal", (0,)),
+        (Clifford(3, 0), 64, 3, "fourier", (0, 1)),
+        (Clifford(3, 0), 8, 1, "literal", ()),
+    ],
+)
+def test_auto_filters_and_splits_only_where_the_products_outweigh_the_moving(
+    algebra, features, taps, method, filtered
+):
+    axes, width = Window.of([taps, taps]).axes([16, 16]), features * algebra.dim
+    kernel = taps, taps, features, features
+    assert cheapest(axes, 32, width, width) == filtered
+    if jax.default_backend() == "cpu":
+        assert choose_method(algebra, "auto", kernel, 32 * 16 * 16, axes) == method
 
 
 @pytest.mark.parametrize("length", [8, 75], ids=["the last chunk overlaps", "items are in strips"])
 def test_chunks_count_each_item_once(monkeypatch, length):
     axes = Window.of(3).axes([length])
-    monkeypatch.setattr("cstar_experiments.layers.tiled.CHUNK_BYTES", 3 * 4 * 12 * 5)
+    monkeypatch.setattr("cstar_experiments.layers.tiled.CHUNK_BYTES", 3 * 16 * 5)
     x, w, g = arrays(axes, batch=7)
-    found = passes(lambda x, w: by_tiles(x, w, axes, (4,)), x, w, g)
+    found = passes(lambda x, w: by_tiles(x, w, axes, (0,)), x, w, g)
     for ours, expected in zip(found, by_loops(x, w, g, axes), strict=True):
         assert_allclose(ours, expected, atol=1e-4)
 
@@ -96,11 +131,11 @@ def test_chunks_count_each_item_once(monkeypatch, length):
 )
 def test_the_largest_tiles_keep_four_digits_in_float32(taps, space):
     axes = Window.of([taps] * len(space)).axes(space)
-    tiles = cheapest(axes, 10_000, 4096, 4096)
-    assert min(tiles) > 1
+    filtered = cheapest(axes, 10_000, 4096, 4096)
+    assert filtered == filterings(axes)[-1] != ()
     x, w, g = arrays(axes, batch=2, inputs=48, outputs=8)
     x += 3  # As after a ReLU, where the transforms cancel the most.
-    found = passes(lambda x, w: by_tiles(x, w, axes, tiles), x, w, g)
+    found = passes(lambda x, w: by_tiles(x, w, axes, filtered), x, w, g)
     for ours, expected in zip(found, by_loops(x, w, g, axes), strict=True):
         assert ours.dtype == np.float32
         assert_allclose(ours, expected, rtol=0, atol=1e-4 * abs(expected).max())
@@ -132,12 +167,12 @@ def test_the_route_of_other_devices_agrees_and_is_xlas_convolution():
     ids=["jvp", "hessian", "vmap"],
 )
 def test_transformations_give_what_they_give_for_xlas(transform):
-    axes = Window.of(3, 2).axes([5])
+    axes = Window.of(3).axes([5])
     x, w, _ = arrays(axes, stack=2, batch=2, inputs=2)
     with jax.enable_x64():
         ours, theirs = (
             jax.tree.leaves(jax.jit(transform, static_argnums=0)(route, x, w))
-            for route in (lambda x, w: by_tiles(x, w, axes, (2,)), lambda x, w: by_xla(x, w, axes))
+            for route in (lambda x, w: by_tiles(x, w, axes, (0,)), lambda x, w: by_xla(x, w, axes))
         )
     for found, expected in zip(ours, theirs, strict=True):
         assert_allclose(found, expected, atol=1e-10, strict=True)
@@ -146,7 +181,7 @@ def test_transformations_give_what_they_give_for_xlas(transform):
 def test_half_precision_an_empty_batch_and_a_call_outside_jit():
     axes = Window.of(3).axes([9])
     x, w, g = arrays(axes)
-    half = by_tiles(*(jnp.asarray(a, jnp.bfloat16) for a in (x, w)), axes, (6,))
+    half = by_tiles(*(jnp.asarray(a, jnp.bfloat16) for a in (x, w)), axes, (0,))
     assert_allclose(np.asarray(half, float), by_loops(x, w, g, axes)[0], atol=0.06)
     assert by_tiles(jnp.asarray(x[:, :0]), jnp.asarray(w), axes).shape == (1, 0, 9, 2)
 

@@ -14,7 +14,7 @@ from cstar_experiments import algebras as a
 from cstar_experiments import layers, nets
 from cstar_experiments import nnx as algebra_nnx
 from cstar_experiments.layers.convolution import by_tiles, by_xla
-from cstar_experiments.layers.tilings import cheapest
+from cstar_experiments.layers.convolution_costs import cheapest
 from cstar_experiments.layers.windows import Window
 
 H, REAL = named("quaternion"), named("real")
@@ -101,11 +101,11 @@ def test_an_output_does_not_read_what_a_mask_hides(function, largest_tiles):
 @pytest.mark.parametrize("length", [8, slow(76)], ids=["whole", "in strips"])
 def test_an_input_that_no_window_reads_leaves_the_kernels_gradient_alone(length, monkeypatch):
     monkeypatch.setattr("cstar_experiments.layers.tiled.CHUNK_BYTES", 720)
-    axes = Window.of(3, 2, "VALID").axes([length])
-    x, kernel = draw(REAL, 1, 2, length, 8), draw(REAL, 1, 3, 8, 8)
+    axes = Window.of((3, 3), (2, 1), "VALID").axes([length, 5])
+    x, kernel = draw(REAL, 1, 2, length, 5, 4), draw(REAL, 1, 3, 3, 4, 4)
     expected = jit(jax.grad(lambda w: by_xla(x, w, axes).sum()))(kernel)
     x[:, :, -1] = np.nan
-    found = jit(jax.grad(lambda w: by_tiles(x, w, axes, (2,)).sum()))(kernel)
+    found = jit(jax.grad(lambda w: by_tiles(x, w, axes, (1,)).sum()))(kernel)
     assert_allclose(found, expected, atol=1e-4)
 
 
