@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy.optimize import least_squares
 from tqdm import tqdm
 
 from benchmarks.convolution_shapes import FITTING_SEED, Shape, drawn
@@ -20,6 +20,8 @@ from cstar_experiments.layers.convolution_costs import Axes, Work, filterings, l
 from cstar_experiments.layers.windows import Window
 
 SECONDS_PER_SHAPE = 2
+#: The price of a point tells only in convolutions that are smaller than those drawn.
+FITTED = ("unfolded", "filtered", "weights", "rearranged")
 #: A method, and how many axes are filtered.
 Way = tuple[str, int]
 
@@ -36,11 +38,8 @@ def main() -> None:
         if store:
             store.write_text(json.dumps(seconds))
     works = [np.array([work(shape, way) for way in ways(shape)]) for shape in shapes]
-    # Each equation is divided by its time, so that the errors are relative.
-    equations = np.vstack(works) / np.concatenate(seconds)[:, None]
-    scales = equations.max(0)
-    prices = nnls(equations / scales, np.ones(len(equations)))[0] / scales
-    print(Work(*(float(f"{price:.2g}") for price in prices / prices[0])))
+    prices = fitted(works, seconds)
+    print(Work(*(float(f"{price:.2g}") for price in prices)))
     for name, used in (("these", prices), ("the present", convolution_costs.PRICES)):
         pairs = zip(works, seconds, strict=True)
         losses = [own[np.argmin(counts @ used)] / min(own) for counts, own in pairs]
@@ -48,6 +47,25 @@ def main() -> None:
             f"At {name} prices, the chosen way takes {geometric_mean(losses):.2f} times as long as "
             f"the fastest, and at worst {max(losses):.2f} times."
         )
+
+
+def fitted(works: list[np.ndarray], seconds: list[list[float]]) -> Work:
+    """The prices that best give the ratios between each shape's ways.
+
+    Times of different shapes are not compared, since the machine's speed drifts between them.
+    """
+
+    def prices(logarithms: np.ndarray) -> Work:
+        return convolution_costs.PRICES._replace(
+            **dict(zip(FITTED, np.exp(logarithms), strict=True))
+        )
+
+    def errors(logarithms: np.ndarray) -> np.ndarray:
+        pairs = zip(works, seconds, strict=True)
+        by_shape = [np.log(counts @ prices(logarithms) / own) for counts, own in pairs]
+        return np.concatenate([own - own.mean() for own in by_shape])
+
+    return prices(least_squares(errors, np.full(len(FITTED), np.log(50))).x)
 
 
 def axes_of(shape: Shape) -> Axes:

@@ -39,8 +39,10 @@ class Stepper:
         self.task = task
         self._optimiser = Optimiser(task, training or Training())
         self._seed = np.int32(task.settings.seed)
+        # Two programs, since a large random draw needs several times its own memory for a while.
+        draw = jax.jit(lambda seed: task.init(jax.random.key(seed)))
         start = jax.jit(partial(_start, task, self._optimiser))
-        shapes = start.eval_shape(self._seed, None)
+        shapes = start.eval_shape(draw.eval_shape(self._seed))
         shardings = state_shardings(shapes, task.submodel_axes, devices)
         #: The state's shapes, types and places on the devices.
         self.layout: State = jax.tree.map(
@@ -49,6 +51,7 @@ class Stepper:
             shardings,
         )
         self.data = jax.device_put(task.data(), replicated(devices))
+        self._draw: Callable = jax.jit(draw, out_shardings=shardings.params)
         self._start: Callable = jax.jit(start, out_shardings=shardings)
         step = partial(_step, task, self._optimiser)
         advance = partial(_steps, step) if task.looped else step
@@ -60,7 +63,7 @@ class Stepper:
 
     def start(self, params: Params = None) -> State:
         """From `params`, or else from the task's initial weights."""
-        return self._start(self._seed, params)
+        return self._start(self._draw(self._seed) if params is None else params)
 
     def scored(self, state: State) -> Params:
         """The weights to score and to store, with the collections that are not trained."""
@@ -92,8 +95,7 @@ def _padded(capacity: int, rows: np.ndarray) -> np.ndarray:
     return padded
 
 
-def _start(task: Task, optimiser: Optimiser, seed: Array, params: Params) -> State:
-    params = task.init(jax.random.key(seed)) if params is None else params
+def _start(task: Task, optimiser: Optimiser, params: Params) -> State:
     return State(jnp.int32(0), jnp.float32(0), params, optimiser.init(divided(task, params)[0]))
 
 
