@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax.lax import optimization_barrier
 from jaxtyping import Array, Bool, Float
@@ -243,10 +244,26 @@ def stacked_product(
 ) -> Float[Array, "g b o"]:
     """Applies each block's matrix to each of that block's samples."""
     if x.shape[1] > FEW_SAMPLES:
-        return jnp.einsum("gbi,goi->gbo", x, matrix)
+        return _samples_left(matrix, x)
+    return _samples_right(matrix, x)
+
+
+def _samples_left(matrix: Array, x: Array) -> Array:
+    return jnp.einsum("gbi,goi->gbo", x, matrix)
+
+
+@jax.custom_jvp
+def _samples_right(matrix: Array, x: Array) -> Array:
     # On a CPU the right operand is repacked first, so it should be the smaller one. The barrier
     # keeps XLA from swapping them back.
     return optimization_barrier(matrix @ x.mT).mT
+
+
+# The matrix's gradient is a sum over the samples, which is faster in the other form.
+_samples_right.defjvps(
+    lambda tangent, _, matrix, x: _samples_left(tangent, x),
+    lambda tangent, _, matrix, x: _samples_right(matrix, tangent),
+)
 
 
 def literal_cost(size: int, batch: int, units: Sequence[int]) -> int:
