@@ -109,7 +109,7 @@ def test_stride_padding_and_dilation(options, space, padding):
 
 @pytest.mark.parametrize("name", ["octonion", "complex_group"])
 def test_auto_takes_tiles_for_an_algebra(name, monkeypatch):
-    monkeypatch.setattr("cstar_experiments.layers.convolution.cheapest", lambda *_: (2, 3))
+    monkeypatch.setattr("cstar_experiments.layers.convolution.cheapest", lambda *_: (0, 1))
     check(AlgebraConv(named(name), 2, (3, 2)), (1, 3, 4, 1), [(1, 1), (0, 1)], biases=[True])
 
 
