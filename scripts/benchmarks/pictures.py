@@ -55,7 +55,7 @@ ROWS = [
         "Image step, paper size",
         _step("folded"),
         at_product_rate(folded_operations()),
-        0.8,
+        0.85,
     ),
     Row(
         "picture-scaling",

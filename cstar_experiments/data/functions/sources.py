@@ -8,7 +8,6 @@ from jaxtyping import Bool, Float
 from pydantic import Field
 
 from cstar_experiments.data.functions.pairs import Pairs, Sites
-from cstar_experiments.data.generated import boundary_problem, darcy
 from cstar_experiments.errors import InputError
 from cstar_experiments.settings import Dataset, DropRate, added
 
@@ -33,6 +32,9 @@ def midpoints(points: int) -> Float[np.ndarray, " points"]:
 
 def generated_sites(dataset: FunctionDataset, split: str) -> Sites:
     """The `fine` split has a quarter of the others' spacing on the interval, and half in Darcy."""
+    # Imported late: SciPy's solvers would slow the start of every other experiment.
+    from cstar_experiments.data.generated import darcy
+
     is_fine = split == "fine"
     if dataset.name == "boundary_problem":
         return Sites((midpoints(4 * dataset.points if is_fine else dataset.points),))
@@ -44,6 +46,8 @@ def generated_sites(dataset: FunctionDataset, split: str) -> Sites:
 
 def generated_pairs(dataset: FunctionDataset, split: str, count: int) -> Pairs:
     """They are the same for every seed. `fine` holds the test functions again, on a finer grid."""
+    from cstar_experiments.data.generated import boundary_problem, darcy
+
     sites, stream = generated_sites(dataset, split), STREAMS[split]
     if dataset.name == "boundary_problem":
         inputs, outputs = boundary_problem.sample_pairs(stream, count, sites.grid[0])
