@@ -192,6 +192,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0, help="of the signals and their moments")
+    parser.add_argument("--commands", nargs="+", choices=[*COMMANDS], default=[*COMMANDS])
     parser.add_argument("--jobs", type=int, default=2, help="commands at a time")
     parser.add_argument("--minutes", type=float, default=180, help="then it fails")
     given = parser.parse_args(argv)
@@ -200,7 +201,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     # A background job inherits an ignored Ctrl-C, and would pass that on.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     root = Path(tempfile.mkdtemp(prefix="cstar-soak-"))
-    soak, names = Soak(root, given.seed, given.minutes), [*COMMANDS]
+    soak, names = Soak(root, given.seed, given.minutes), given.commands
     chains = len(names) * -(-given.kills // (CHAIN * len(names)))
     sizes = [len(part) for part in np.array_split(range(given.kills), chains)]
     pool = ThreadPoolExecutor(given.jobs)
