@@ -3,6 +3,7 @@
 The server starts with the command, so it imports while the command itself imports and plans.
 """
 
+import os
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -26,8 +27,14 @@ def start_server(arguments: Sequence[str]) -> None:
         return
     forkserver.set_forkserver_preload(["cstar_experiments.sweeps.preloaded"])
     # A process that forks must have no threads, and NumPy would start some on import.
-    with temporary.environment(dict.fromkeys(NUMPY_THREADS, "1") | {NO_BARS: "1"}):
-        forkserver.ensure_running()
+    variables = dict.fromkeys(NUMPY_THREADS, "1") | {NO_BARS: "1"}
+    # Left alone, the server would look for modules in the working folder first.
+    variables |= {"PYTHONSAFEPATH": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    try:
+        with temporary.environment(variables):
+            forkserver.ensure_running()
+    except OSError:  # The path of its socket, under TMPDIR, may be too long.
+        return
 
     from joblib.externals.loky.backend.context import set_start_method
 

@@ -1,5 +1,10 @@
 """By default a sweep fills the machine, and gets the results of a serial one."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from joblib import cpu_count
@@ -55,3 +60,16 @@ def test_small_cells_in_workers_and_large_ones_here_end_as_in_a_serial_sweep(cst
         with np.load(ours.folder / WEIGHTS) as found, np.load(theirs.folder / WEIGHTS) as expected:
             for name in expected:
                 np.testing.assert_allclose(found[name], expected[name], atol=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("temporary", ["tmp", "long" * 30], ids=["short", "too long for a socket"])
+def test_workers_import_what_the_command_does_whatever_the_temporary_folder(
+    cstar, tmp_path, temporary
+):
+    (tmp_path / "optax.py").write_text("raise RuntimeError('A script of the user.')")
+    (tmp_path / temporary).mkdir()
+    command = [Path(sys.executable).with_name("cstar-train"), "-m", *CELL.split(), "seed=0,1"]
+    variables = os.environ | {"TMPDIR": str(tmp_path / temporary)}
+    subprocess.run([*command, "wandb.mode=disabled"], env=variables, check=True, timeout=120)
+    assert len(cstar.records()) == 2
