@@ -121,7 +121,7 @@ def _on_cpu(a: Array, b: Array, wanted: int, plan: Plan) -> Array:
     filtered = plan.filtered
     if filtered is None:
         filtered = cheapest(plan.axes, batch, inputs, outputs)
-    # The transforms would cost half precision its few digits.
+    # `fold` has no filtering, and the transforms would cost half precision its few digits.
     if wanted == X or jnp.finfo(a.dtype).bits < 32:
         filtered = ()
 
@@ -133,7 +133,8 @@ def _on_cpu(a: Array, b: Array, wanted: int, plan: Plan) -> Array:
         if wanted == W or not filtered:
             return by(filtered)(a, b)
         # Minimal filtering adds taps together, so an input would get past a mask's zero.
-        return jax.lax.cond((b == 0).any(), by(()), by(filtered), a, b)
+        kernel = b
+        return jax.lax.cond((kernel == 0).any(), by(()), by(filtered), a, b)
 
     with jax.default_matmul_precision(plan.precision):
         return one(a[0], b[0])[None] if len(a) == 1 else jax.lax.map(lambda ab: one(*ab), (a, b))

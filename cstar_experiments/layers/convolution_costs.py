@@ -59,8 +59,10 @@ def cheapest(axes: Axes, batch: int, inputs: int, outputs: int) -> tuple[int, ..
 
 
 def mirrors_input_gradient(axes: Axes, inputs: int, outputs: int) -> bool:
-    """Whether x's gradient is the mirrored convolution of y's, which unfolds y's channels, and
-    not `fold`, which handles x's."""
+    """Whether to compute x's gradient as a mirrored convolution, in place of `fold`.
+
+    The mirror copies y's channels and `fold` copies x's, so it loses if y has many more.
+    """
     return all(axis.stride == 1 for axis in axes) and outputs <= FOLDING * inputs
 
 
@@ -94,7 +96,8 @@ def _three_passes(axes: Axes, batch: int, inputs: int, outputs: int) -> np.ndarr
         return _pass(axes, cheapest(axes, batch, inputs, outputs), batch, inputs, outputs)
 
     forward, mirrored = one(inputs, outputs), one(outputs, inputs)
-    folded = _pass(axes, (), batch, inputs, outputs) * Work(1, FOLDING, weights=1, points=1)
+    folded = _pass(axes, (), batch, inputs, outputs)
+    folded[Work._fields.index("unfolded")] *= FOLDING
     by_inputs = mirrored if mirrors_input_gradient(axes, inputs, outputs) else folded
     by_kernel = mirrored if mirrors_kernel_gradient(axes, inputs, outputs) else forward
     return forward + by_inputs + by_kernel

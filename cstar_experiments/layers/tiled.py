@@ -88,8 +88,9 @@ class Tiled:
 
     def _input_points(self, x: Array) -> list[Array]:
         widths = [(axis.before, axis.after) for axis in self._axes]
-        # `unfold` skips the inputs past the last window, which saves a copy.
-        if self._filters or any(before or after > 0 for before, after in widths):
+        has_padding = any(axis.before != 0 or axis.after > 0 for axis in self._axes)
+        # `unfold` skips the inputs past the last window by itself, which saves a copy.
+        if self._filters or has_padding:
             x = _padded(x, widths)
         matrices = {number: own.of_inputs for number, own in self._filters.items()}
         return [unfold(point, self._inner) for point in self._spread(x, matrices)]

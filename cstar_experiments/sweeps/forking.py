@@ -15,11 +15,12 @@ from cstar_experiments import temporary
 NUMPY_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 #: tqdm reads this, when it is imported, as the default of `disable`.
 NO_BARS = "TQDM_DISABLE"
+#: A sweep with one of these arguments has no use for a server.
 WITHOUT_WORKERS = {"hydra/launcher=basic", "hydra/launcher=slurm", "hydra/sweeper=optuna"}
 
 
 def start_server(arguments: Sequence[str]) -> None:
-    """Has joblib fork its workers from now on, if these arguments are a sweep on Linux's CPUs.
+    """Has joblib fork its workers from now on, for a sweep with these arguments on Linux's CPUs.
 
     Elsewhere they start as new processes: forking is unsafe on macOS, and untried with a GPU.
     """
