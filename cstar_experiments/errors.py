@@ -32,11 +32,31 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
 
 
 @contextmanager
+def unmasking_stops() -> Iterator[None]:
+    """Raises Ctrl-C, or the exit for a signal, in place of any error that came of it.
+
+    A dependency's clean-up may fail when it is interrupted, as Hydra's does while it opens a file.
+    """
+    try:
+        yield
+    except Exception as error:
+        first: BaseException | None = error
+        while isinstance(first, Exception):
+            first = first.__context__
+        if isinstance(first, KeyboardInterrupt):
+            raise first from None
+        if isinstance(first, SystemExit) and isinstance(first.code, int) and first.code > 128:
+            raise first from None
+        raise
+
+
+@contextmanager
 def without_traceback(*others: type[Exception]) -> Iterator[None]:
     """Decorates a command, which then exits with a message on our errors and on `others`."""
     expected: tuple[type[Exception], ...] = (InputError, RunError, *others)
     try:
-        yield
+        with unmasking_stops():
+            yield
     except BrokenPipeError:  # The output went to a command such as head.
         raise SystemExit(128 + 13) from None
     except expected as error:

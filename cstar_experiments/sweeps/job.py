@@ -24,6 +24,7 @@ from cstar_experiments.errors import (
     InputError,
     RunError,
     unknown,
+    unmasking_stops,
     without_traceback,
 )
 from cstar_experiments.records.record import Record
@@ -53,7 +54,7 @@ def job(cfg: DictConfig) -> float | str | None:
     label = " ".join(hydra.overrides.task)
     try:
         # Paths count from where the command was typed, whatever hydra.job.chdir says.
-        with in_worker(), chdir(hydra.runtime.cwd):
+        with unmasking_stops(), in_worker(), chdir(hydra.runtime.cwd):
             _check_gpu(hydra.launcher if swept else {})
             composed = Composed.of(cfg, hydra.runtime, hydra.overrides.task)  # type: ignore[arg-type]
             run = build_run(resolve(composed)) if planned else single_run(composed)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -142,6 +143,36 @@ def test_ctrl_c_while_starting_stops(cstar):
         process.send_signal(signal.SIGINT)
         output = process.communicate(timeout=60)[0]
         assert process.returncode == 130 and "Traceback" not in output, output
+
+
+@pytest.mark.parametrize("stop", [KeyboardInterrupt(), SystemExit(143)], ids=["Ctrl-C", "SIGTERM"])
+def test_a_stop_while_hydra_opens_a_file_stays_a_stop(cstar, monkeypatch, stop):
+    """Hydra's clean-up then raises an UnboundLocalError."""
+    usual = Path.open
+
+    def interrupted(path, *arguments, **options):
+        if sys._getframe(1).f_code.co_name == "_read_config":
+            raise stop
+        return usual(path, *arguments, **options)
+
+    monkeypatch.setattr(Path, "open", interrupted)
+    with pytest.raises(SystemExit) as end:
+        cstar.train(*SWEEP, "seed=0,1")
+    assert end.value.code == getattr(stop, "code", 130) and not cstar.output()
+
+
+def test_a_stop_that_a_dependency_wraps_ends_the_sweep(cstar, monkeypatch):
+    started = []
+
+    def interrupted(run, alone):
+        started.append(run)
+        try:
+            raise KeyboardInterrupt
+        except BaseException as error:
+            raise RuntimeError("wrapped") from error
+
+    monkeypatch.setattr("cstar_experiments.sweeps.job.executed", interrupted)
+    assert "Failed" not in cstar.fails(cstar.train, *SWEEP, "seed=0,1") and len(started) == 1
 
 
 @pytest.mark.slow
