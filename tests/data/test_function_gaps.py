@@ -29,7 +29,15 @@ def test_the_spline_fills_a_smooth_function_better_than_linear_interpolation(gri
     if points is None:
         seen = ~np.isnan(values)
         np.testing.assert_array_equal(spline[seen], values[seen])
-        np.testing.assert_array_equal(filler.distances(values) == 0, seen)
+        assert not filler.distances(values)[seen].any()
+
+
+def test_distances_tell_of_a_long_gap_and_not_of_short_ones():
+    filler, values = GapFiller((np.linspace(0, 1, 21),)), np.ones(21)
+    values[[1, 3, *range(9, 16), 18, 19]] = np.nan
+    beyond_the_mean = np.zeros(21)
+    beyond_the_mean[11:14] = np.array([3, 4, 3]) - 21 / 10
+    np.testing.assert_allclose(filler.distances(values), beyond_the_mean / 20, atol=1e-12)
 
 
 @pytest.mark.parametrize("method", ["spline", "linear"])

@@ -64,6 +64,16 @@ def test_a_net_learns_through_gaps_and_answers_on_other_grids_and_at_any_points(
 
 
 @pytest.mark.slow
+def test_a_net_that_trained_on_gaps_is_about_as_good_without_them(cstar):
+    grid = (np.arange(48) + 0.5) / 48
+    x = np.random.default_rng(0).normal(size=(80, 4)) @ np.cos(np.pi * np.outer(range(4), grid))
+    y = np.cumsum(x, 1) / 48
+    save(x=with_gaps(x, 0.6, 1), y=y, grid=grid)
+    (record,) = cstar.train("experiment=operators", "dataset.path=pairs.npz", "curve_points=1")
+    assert error(cs.load(record).predict(x[64:]), y[64:]) < 1.2 * record.metrics["error"] < 0.15
+
+
+@pytest.mark.slow
 def test_each_function_may_have_its_own_points(cstar):
     rng = np.random.default_rng(0)
     points = rng.uniform(0, 2, (80, 30))

@@ -27,7 +27,7 @@ class Outline:
     #: Of the input and of the output functions.
     channels: tuple[int, int]
     has_own_points: bool
-    #: Whether each input has a second channel, which grows with the distance to an observation.
+    #: Whether each input has a second channel, which grows towards the middle of a long gap.
     tells_gaps: bool
 
     @classmethod

@@ -42,8 +42,7 @@ class GapFiller:
         if not seen.any():
             return np.zeros(len(self._nodes))
         # The spline bends over about the mean distance between observations.
-        reach = (len(self._nodes) / seen.sum()) ** (1 / len(self._grid))
-        roughness = self._slopes + reach**2 * self._bends
+        roughness = self._slopes + self._mean_distance(seen) ** 2 * self._bends
         if points is None:
             filled, rows = values.copy(), roughness[~seen]
             filled[~seen] = spsolve(rows[:, ~seen], -rows[:, seen] @ values[seen])
@@ -70,11 +69,24 @@ class GapFiller:
         return np.where(np.isnan(between), nearest, between)
 
     def distances(self, values: Values, points: Points | None = None) -> Values:
-        """To the nearest observation, as a share of the grid's diagonal; 1 if there is none."""
+        """By how much the nearest observation is farther than the mean distance between them, as a
+        share of the grid's diagonal; 1 if there is none.
+
+        So scattered gaps give zero nearly everywhere, as no gaps do. Plain distances would have
+        the same mean in all training functions. A net takes that for a constant, and then errs on
+        inputs with fewer gaps.
+        """
         seen = ~np.isnan(values)
+        if not seen.any():
+            return np.ones(len(self._nodes))
         places = self._nodes[seen] if points is None else self._places(points[seen])
         distances, _ = KDTree(places).query(self._nodes)
-        return np.minimum(distances / np.linalg.norm(self._nodes[-1]), 1)
+        excess = np.maximum(distances - self._mean_distance(seen), 0)
+        return excess / np.linalg.norm(self._nodes[-1])
+
+    def _mean_distance(self, seen: np.ndarray) -> float:
+        """Between neighbouring observations, if they were spread evenly."""
+        return (len(self._nodes) / seen.sum()) ** (1 / len(self._grid))
 
     def _places(self, points: Points) -> Points:
         return np.clip((points - self._starts) / self._spacings, 0, self._nodes[-1])

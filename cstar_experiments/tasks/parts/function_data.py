@@ -1,7 +1,7 @@
 """The settings of a map between functions, and its data in the form that a net takes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -39,6 +39,8 @@ GENERATED_TRAIN, GENERATED_TEST = 1000, 200
 MAX_FUNCTIONS = 100_000
 #: Added to the revision of a run on a file. Those with less did not centre its channels.
 CENTRED = 2
+#: Added to that of a net that is told of gaps. Those with less were told of short ones too.
+LONG_GAPS = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +58,7 @@ class FunctionMapSettings(NetSettings, EpochSettings):
     model: Model = added(Model(name="cstar"))
     #: `auto` is a full kernel on an interval, and one that is diagonal on a rectangle.
     kernel: Literal["auto", "diagonal"] = added("auto")
-    #: How the inputs' gaps are filled. After `spline`, the net is also told where they were.
+    #: How the inputs' gaps are filled. After `spline`, the net is also told of the long ones.
     fill: Literal["spline", "linear"] = added("spline")
 
     @classmethod
@@ -113,6 +115,8 @@ class PairData(DataPart):
             )
         is_incomplete = bool(has_gaps) or sites[0].points is not None
         tells_gaps = is_incomplete and s.fill == "spline"
+        if tells_gaps:
+            self.info = replace(self.info, extra_revision=self.info.extra_revision + LONG_GAPS)
         self.outline = Outline.of(sites, s.functions.interval, channels, tells_gaps)
         self.steps = s.length(epoch_steps(self.train_size, s.batch_size, "training functions"))
         self.memory = 8 * (self.train_size + s.val_size) * self.outline.nodes * sum(channels)
