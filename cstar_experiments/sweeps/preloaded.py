@@ -2,7 +2,9 @@
 
 import gc
 import signal
+import sys
 from importlib import import_module
+from types import TracebackType
 
 MODULES = (
     "cstar_experiments.sweeps.job",
@@ -10,6 +12,15 @@ MODULES = (
     "hydra_plugins.hydra_joblib_launcher._core",
     "wandb",
 )
+
+
+def _report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    """Prints why a worker could not start, unless its sweep has stopped in the meantime."""
+    pipe_is_closed = isinstance(error, EOFError)
+    semaphore_is_gone = isinstance(error, FileNotFoundError) and error.filename is None
+    if not (pipe_is_closed or semaphore_is_gone):
+        sys.__excepthook__(kind, error, trace)
+
 
 # If the server died, joblib would take its workers for dead, and kill them while they save. It
 # ends by itself once the sweep and the workers have.
@@ -19,3 +30,4 @@ gc.disable()
 for module in MODULES:
     import_module(module)
 gc.freeze()
+sys.excepthook = _report

@@ -175,6 +175,28 @@ def test_a_stop_that_a_dependency_wraps_ends_the_sweep(cstar, monkeypatch):
     assert "Failed" not in cstar.fails(cstar.train, *SWEEP, "seed=0,1") and len(started) == 1
 
 
+STOPPED_BEFORE_THE_FORK = """
+import multiprocessing, signal
+from cstar_experiments.sweeps.forking import start_server
+from cstar_experiments.training.signals import exit_on
+
+start_server([])
+context = multiprocessing.get_context("forkserver")
+worker = context.Process(target=id, args=[context.Lock()])
+signal.signal(signal.SIGALRM, exit_on)
+signal.setitimer(signal.ITIMER_REAL, 0.2)
+worker.start()  # It waits for the server's imports.
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux" or bool(find_spec("jax_plugins")), reason="No forks")
+def test_a_worker_that_starts_after_its_sweep_has_stopped_says_nothing():
+    command = [sys.executable, "-c", STOPPED_BEFORE_THE_FORK]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (ended.returncode, ended.stderr) == (128 + signal.SIGALRM, "")
+
+
 @pytest.mark.slow
 def test_a_job_that_asked_for_a_gpu_does_not_train_on_a_cpu(cstar):
     launcher = "hydra/launcher=submitit_local", "hydra.launcher.gpus_per_node=1"
