@@ -144,7 +144,7 @@ def variants(
             stands for every key that starts with it.
         usual: For settings that follow from the axes by design, as Table 2's width follows from
             the algebra. It maps a run's settings to the values expected of that run. A run with
-            other values goes into another variant.
+            other values goes into another variant. `revision` counts as a setting here.
     """
     prefixes = tuple(axis for axis in axes if axis.endswith("."))
     versions = _data_versions(records)
@@ -152,10 +152,11 @@ def variants(
     for record in sorted(records, key=lambda r: (r.settings.get("method") != "auto", r.folder)):
         left_out = (*WITHIN_CELL, *record.searched)
         settings = {k: v for k, v in record.settings.items() if k not in left_out}
+        settings["revision"] = record.provenance.get("revision")
         place = {k: v for k, v in settings.items() if k in axes or k.startswith(prefixes)}
         expected = (usual(settings).items() & settings.items()) | place.items()
         shared = {k: v for k, v in settings.items() if (k, v) not in expected}
-        shared |= {"revision": record.provenance.get("revision"), "data": versions[record.folder]}
+        shared["data"] = versions[record.folder]
         cell = groups[frozenset(shared.items())][frozenset(place.items())]
         cell.setdefault(record.settings["seed"], record)
     labels = {

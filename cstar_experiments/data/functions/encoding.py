@@ -15,6 +15,8 @@ NODES = {1: (128, 4096), 2: (32, 256)}
 #: A grid may fall short of an end of the domain by this share, or by two of its cells. A
 #: rectangle's ends come from the training data, so later points may also lie as far beyond them.
 SLACK = 0.05
+#: Added to the revision of a run that `tells_gaps`. Those with less told of short ones too.
+LONG_GAPS = 2
 
 
 @dataclass(frozen=True)

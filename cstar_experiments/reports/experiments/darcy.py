@@ -1,9 +1,10 @@
 """Darcy flow: each net's error as more of the input is hidden, and the fields as pictures."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from statistics import median
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
+from cstar_experiments.data.functions.encoding import LONG_GAPS
 from cstar_experiments.records.record import Record
 from cstar_experiments.reports.fields import fields
 from cstar_experiments.reports.items import (
@@ -22,12 +23,13 @@ AXES = ("model", "algebra", "fill", "lr", "depth", "dataset.hidden", "dataset.hi
 NETS = ("Fourier net", "Fourier net, interpolated first", "U-Net", "Multiplication operators")
 ERROR = "An error is ‖prediction − u‖ / ‖u‖ in L², averaged over the test functions."
 GRIDS = "Every net trained on the coarser grid. With nothing hidden, interpolating changes nothing."
+MINUTES = "The minutes are those of each net's fastest run, since other work slows some."
 #: By the share of the input that is hidden and where, and then by net: the runs of all seeds.
 Cells = dict[tuple[float, str], dict[str, Sequence[Record]]]
 
 
 def darcy(records: Sequence[Record]) -> Iterator[Table | Figure]:
-    for variant in variants(records, AXES):
+    for variant in variants(records, AXES, _usual_revision):
         if not variant.cells:
             continue
         cells = _cells(variant)
@@ -36,6 +38,11 @@ def darcy(records: Sequence[Record]) -> Iterator[Table | Figure]:
         yield _table(variant, cells, names)
         rows = {f"Hidden: {_gaps(*gaps).lower()}": nets for gaps, nets in cells.items()}
         yield from fields(variant, rows, names)
+
+
+def _usual_revision(settings: Mapping[str, Any]) -> dict[str, int]:
+    tells_gaps = settings.get("dataset.hidden") and settings.get("fill") != "linear"
+    return {"revision": 1 + (LONG_GAPS if tells_gaps else 0)}
 
 
 def _cells(variant: Variant) -> Cells:
@@ -76,10 +83,10 @@ def _table(variant: Variant, cells: Cells, names: Sequence[str]) -> Table:
                 rows.append([points[split], _gaps(*gaps), *errors])
     runs = [[run for nets in cells.values() for run in nets.get(name, ())] for name in names]
     first = [next(nets[name] for nets in cells.values() if name in nets) for name in names]
-    minutes = [median(map(_training_seconds, own)) / 60 for own in runs]
+    minutes = [min(map(_training_seconds, own)) / 60 for own in runs]
     rows.append(["", "Parameters", *map(parameters_of, first)])
     rows.append(["", "Minutes of training", *(Estimate(time, style=".1f") for time in minutes)])
-    notes = [f"{ERROR} {SPREAD}", GRIDS, *variant.notes()]
+    notes = [f"{ERROR} {SPREAD}", GRIDS, MINUTES, *variant.notes()]
     headers = ["Points a side", "Hidden", *names]
     return Table(variant.title("Darcy flow: test error"), headers, rows, notes)
 

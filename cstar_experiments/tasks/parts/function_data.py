@@ -13,7 +13,7 @@ from pydantic import Field
 from cstar_experiments.algebras.functions import Functions
 from cstar_experiments.algebras.operators import IntegralOperators, MultiplicationOperators
 from cstar_experiments.data.batches import epoch_steps, shuffled_batches
-from cstar_experiments.data.functions.encoding import Encoding, Outline
+from cstar_experiments.data.functions.encoding import LONG_GAPS, Encoding, Outline
 from cstar_experiments.data.functions.files import read_pairs
 from cstar_experiments.data.functions.pairs import Pairs, describe_pairs, fingerprint, overlap_of
 from cstar_experiments.data.functions.sources import (
@@ -39,8 +39,6 @@ GENERATED_TRAIN, GENERATED_TEST = 1000, 200
 MAX_FUNCTIONS = 100_000
 #: Added to the revision of a run on a file. Those with less did not centre its channels.
 CENTRED = 2
-#: Added to that of a net that is told of gaps. Those with less were told of short ones too.
-LONG_GAPS = 2
 
 
 @dataclass(frozen=True, kw_only=True)
