@@ -15,6 +15,7 @@ import optax
 
 from cstar_experiments.errors import RunError
 from cstar_experiments.records.record import CHECKPOINTS
+from cstar_experiments.training.signals import HeldSignals
 from cstar_experiments.training.stepper import State
 
 FORMAT = 1
@@ -64,8 +65,13 @@ def restore(folder: Path, layout: State) -> Progress | None:
     saved = [path for path in (folder.absolute() / CHECKPOINTS).glob("*") if path.name.isdigit()]
     if not saved:
         return None
+    # An exception from a signal's handler can leave Orbax waiting for its event loop for ever.
+    with HeldSignals().holding():
+        return _read(max(saved, key=lambda path: int(path.name)), layout)
+
+
+def _read(path: Path, layout: State) -> Progress:
     ocp = _orbax()
-    path = max(saved, key=lambda path: int(path.name))
     try:
         with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
             metadata: Any = checkpointer.metadata(path).custom_metadata
