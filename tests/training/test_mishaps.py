@@ -175,6 +175,24 @@ def test_a_stop_that_a_dependency_wraps_ends_the_sweep(cstar, monkeypatch):
     assert "Failed" not in cstar.fails(cstar.train, *SWEEP, "seed=0,1") and len(started) == 1
 
 
+@pytest.mark.slow
+def test_a_stop_waits_until_orbax_has_read_the_checkpoint(cstar, monkeypatch):
+    from orbax.checkpoint import Checkpointer
+
+    stopped(composed_run(*RUN, "checkpoint_seconds=0"), 10)
+    usual, read = Checkpointer.restore, []
+
+    def interrupted(*arguments, **options):
+        signal.raise_signal(signal.SIGTERM)
+        read.append(usual(*arguments, **options))
+        return read[0]
+
+    monkeypatch.setattr(Checkpointer, "restore", interrupted)
+    with pytest.raises(SystemExit) as end:
+        cstar.train(*RUN)
+    assert end.value.code == 128 + signal.SIGTERM and read and not cstar.records()
+
+
 STOPPED_BEFORE_THE_FORK = """
 import multiprocessing, signal
 from cstar_experiments.sweeps.forking import start_server
