@@ -33,7 +33,7 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
 
 @contextmanager
 def unmasking_stops() -> Iterator[None]:
-    """Raises Ctrl-C, or the exit for a signal, in place of any error that came of it.
+    """Raises Ctrl-C, or a signal's exit (status 128 + its number), in place of an error it caused.
 
     A dependency's clean-up may fail when it is interrupted, as Hydra's does while it opens a file.
     """
